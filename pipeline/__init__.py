@@ -1,0 +1,1 @@
+"""The jobs behind the `lne` command. Importing this package loads nothing heavy."""
