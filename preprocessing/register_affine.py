@@ -1,0 +1,99 @@
+"""Affine registration to the template."""
+
+from functools import cache
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Transform
+from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from .affine_fit import AFFINE, RIGID, Moving, Target, fit
+from .sampling import blur, crop, grid_points, low_pass, sample
+from .scan import affine_of, bounding_box, foreground, like, voxels_of
+from .template import GRID_CENTRE, centred_affine, load_template
+
+TO_TEMPLATE = "scanner_to_template"
+"""The metadata key of the 4×4 map from the scan's RAS millimetres to the template's."""
+
+# Coarse to fine: the spacing of the samples and the smoothing, in millimetres.
+LEVELS = ((10.0, 5.0), (6.0, 3.0), (3.0, 1.5))
+# Rotation vectors in degrees: upright, and tilted both ways about each axis.
+START_ROTATIONS = np.vstack([np.zeros(3), 35 * np.eye(3), -35 * np.eye(3)])
+WORKING_SPACING = 2.0
+
+
+@cache
+def _target(spacing: float, sigma: float) -> Target:
+    """Sample the smoothed template over its brain and the rim of background that shows its outline."""
+    voxels, affine = _working_copy(*load_template())
+    shape = (int(220 / spacing),) * 3
+    points = grid_points(shape, centred_affine(shape, spacing, GRID_CENTRE)).reshape(-1, 3)
+    points = points[sample(blur(voxels, affine, 2 * sigma + 1), affine, points) > 0.02]
+    return Target(points, sample(blur(voxels, affine, sigma), affine, points).astype(np.float64))
+
+
+def _working_copy(voxels: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Resample the foreground and a margin to an RAS grid, whatever the scan's voxel size and axes."""
+    box = bounding_box(foreground(voxels), margin=2)
+    voxels, affine = voxels[box], crop(affine, box)
+    corners = apply_affine(affine, np.indices((2, 2, 2)).reshape(3, -1).T * (np.array(voxels.shape) - 1))
+    shape = tuple(np.ceil((np.ptp(corners, axis=0) + 24) / WORKING_SPACING).astype(int))
+    grid = centred_affine(shape, WORKING_SPACING, tuple(corners.mean(axis=0)))
+    working = sample(low_pass(voxels, affine, WORKING_SPACING), affine, grid_points(shape, grid))
+    # A few vessels or specks of fat, far brighter than white matter, would steer a least-squares fit.
+    ceiling = np.percentile(working[foreground(working)], 99)
+    return np.clip(working / ceiling, 0, 1), grid
+
+
+def _centre_and_volume(voxels: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, float]:
+    brain = foreground(voxels)
+    return apply_affine(affine, ndimage.center_of_mass(brain)), brain.sum() * abs(np.linalg.det(affine))
+
+
+@cache
+def _template_centre_and_volume() -> tuple[np.ndarray, float]:
+    return _centre_and_volume(*load_template())
+
+
+def fit_to_template(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """Return the affine map from a stripped brain's world coordinates to the template's."""
+    voxels, affine = _working_copy(voxels, affine)
+    centre, volume = _centre_and_volume(voxels, affine)
+    template_centre, template_volume = _template_centre_and_volume()
+    scale = np.cbrt(volume / template_volume)
+    linear_parts = scale * Rotation.from_rotvec(START_ROTATIONS, degrees=True).as_matrix()
+    starts = [from_matvec(linear, centre - linear @ template_centre) for linear in linear_parts]
+
+    coarsest = Moving(voxels, affine, LEVELS[0][1])
+    fits = [fit(_target(*LEVELS[0]), coarsest, start, RIGID, tolerance=0.5) for start in starts]
+    to_scanner, _ = max(fits, key=lambda candidate: candidate[1])
+    for spacing, sigma in LEVELS:
+        moving = Moving(voxels, affine, sigma)
+        to_scanner, _ = fit(_target(spacing, sigma), moving, to_scanner, AFFINE, tolerance=spacing**2 / 500)
+    return np.linalg.inv(to_scanner)
+
+
+def moved(image: torch.Tensor, to_template: np.ndarray) -> MetaTensor:
+    """Return `image` with its affine leading to the template, and that map in its metadata."""
+    result = like(image, voxels_of(image), to_template @ affine_of(image))
+    earlier = np.asarray(result.meta.get(TO_TEMPLATE, np.eye(4)))
+    result.meta[TO_TEMPLATE] = torch.from_numpy(to_template @ earlier)
+    return result
+
+
+class RegisterAffine(Transform):
+    """Align a skull-stripped T1-weighted brain to the template with 12 parameters, by correlation.
+
+    No voxel changes: the result's affine leads to MNI space, so that `ResampleToTemplate` is the
+    only interpolation. The map from scanner to template is in `meta["scanner_to_template"]`.
+    """
+
+    def estimate(self, image: torch.Tensor) -> np.ndarray:
+        """Return the 4×4 map from the RAS millimetres of `image` to the template's."""
+        return fit_to_template(voxels_of(image).numpy(), affine_of(image))
+
+    def __call__(self, image: torch.Tensor) -> MetaTensor:
+        return moved(image, self.estimate(image))

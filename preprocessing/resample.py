@@ -1,0 +1,32 @@
+"""Resampling to the template grid."""
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Transform
+
+from .sampling import grid_points, low_pass, sample
+from .scan import affine_of, like, voxels_of
+from .template import GRID_SHAPE, grid_affine
+
+RESOLUTION = 4.0
+"""The full width at half maximum, in millimetres, that a scan is blurred to before it is sampled."""
+
+
+def onto_grid(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """Low-pass `voxels`, whose `affine` leads to MNI space, and sample them on the template grid."""
+    smooth = low_pass(voxels.astype(np.float32), affine, RESOLUTION)
+    volume = sample(smooth, affine, grid_points(GRID_SHAPE, grid_affine()), order=3)
+    # A cubic spline rings beside an edge; no value may leave the input's range.
+    return np.clip(volume, min(voxels.min(), 0), max(voxels.max(), 0), dtype=np.float32)
+
+
+class ResampleToTemplate(Transform):
+    """Resample a registered scan to 64³ voxels of 3 mm, RAS, centred on MNI (0, −17, 6).
+
+    The scan is low-passed first, so that fine detail does not alias, then read with a cubic spline,
+    whose blur depends little on where a sample falls between voxels.
+    """
+
+    def __call__(self, image: torch.Tensor) -> MetaTensor:
+        return like(image, onto_grid(voxels_of(image).numpy(), affine_of(image)), grid_affine())

@@ -1,0 +1,44 @@
+"""The template, ICBM152 2009a symmetric, and the grid that volumes are stored on."""
+
+from functools import cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+from nibabel.affines import from_matvec
+from nilearn import datasets
+
+GRID_SIZE = 64
+GRID_SPACING = 3.0
+GRID_CENTRE = (0.0, -17.0, 6.0)
+GRID_SHAPE = (GRID_SIZE,) * 3
+
+
+class Template(NamedTuple):
+    """A read-only image at 1 mm in MNI space, scaled to 0..1."""
+
+    voxels: np.ndarray
+    affine: np.ndarray
+
+
+def centred_affine(shape: tuple[int, ...], spacing: float, centre: tuple[float, ...]) -> np.ndarray:
+    """Return the affine of an RAS grid of cubic voxels whose middle lies at `centre`."""
+    return from_matvec(spacing * np.eye(3), np.array(centre) - spacing * (np.array(shape) - 1) / 2)
+
+
+def grid_affine() -> np.ndarray:
+    """Return the affine of every preprocessed volume. x = 0, the mirror plane, is its middle."""
+    return centred_affine(GRID_SHAPE, GRID_SPACING, GRID_CENTRE)
+
+
+@cache
+def load_template(kind: Literal["t1w", "grey", "white"] = "t1w") -> Template:
+    """Return the skull-stripped T1-weighted template or a tissue map, from nilearn's own files."""
+    loaders = {
+        "t1w": datasets.load_mni152_template,
+        "grey": datasets.load_mni152_gm_template,
+        "white": datasets.load_mni152_wm_template,
+    }
+    image = loaders[kind]()
+    voxels = np.array(image.dataobj, dtype=np.float32, order="C")
+    voxels.flags.writeable = False
+    return Template(voxels, image.affine)
