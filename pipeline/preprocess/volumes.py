@@ -1,0 +1,76 @@
+"""The stored volume: a NIfTI file on the template grid whose header names the recipe that made it."""
+
+import zlib
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import torch
+from monai.transforms import MapTransform
+from nibabel.filebasedimages import ImageFileError
+from nibabel.spatialimages import HeaderDataError
+
+from ...preprocessing.nifti import as_nifti
+from ...preprocessing.template import GRID_SHAPE, grid_affine
+from ..errors import RefusalError
+from ..folder import replacing
+
+ALIGNMENTS = ("subject", "scan")
+RECIPE_VERSION = 1
+"""Goes up whenever the same scans would give other volumes."""
+UNKNOWN_RECIPE = "unknown"
+_READ_ERRORS = (OSError, EOFError, zlib.error, ImageFileError, HeaderDataError)
+
+
+def recipe_name(alignment: str) -> str:
+    return f"lne t1w v{RECIPE_VERSION} {alignment}"
+
+
+def write_on_grid(voxels: np.ndarray, path: Path, description: str) -> None:
+    image = as_nifti(voxels, grid_affine(), "mni")
+    image.header["descrip"] = description
+    with replacing(path) as partial:
+        image.to_filename(partial)
+
+
+def recipe_of(path: str | Path) -> str | None:
+    """Return the recipe of an image on the template grid, or None for any other file."""
+    try:
+        image = nibabel.load(path)
+    except _READ_ERRORS:
+        return None
+    if not isinstance(image, nibabel.Nifti1Pair) or image.shape != GRID_SHAPE:
+        return None
+    if not np.allclose(image.affine, grid_affine(), atol=1e-3):
+        return None
+    description = image.header["descrip"].item().decode("ascii", "replace")
+    return description if description.startswith("lne ") else UNKNOWN_RECIPE
+
+
+def common_recipe(paths: list[str]) -> str | None:
+    """Return the one recipe of these volumes, or None if none of them is a volume."""
+    examples = {recipe_of(path): path for path in paths}
+    if len(examples) == 1:
+        return next(iter(examples))
+    if None in examples:
+        raise RefusalError(f"{examples[None]} is missing, damaged or raw, among preprocessed volumes.")
+    found = " and ".join(f"{path} ({recipe})" for recipe, path in examples.items())
+    raise RefusalError(f"The volumes were made in different ways: {found}. Preprocess them together.")
+
+
+def read_volume(path: str | Path) -> torch.Tensor:
+    """Return a stored volume as a plain (1, 64, 64, 64) tensor, after checking that it is z-scored."""
+    try:
+        voxels = nibabel.Nifti1Image.load(path, mmap=False).get_fdata(dtype=np.float32)
+    except _READ_ERRORS as error:
+        raise RefusalError(f"{path} cannot be read ({type(error).__name__}). Preprocess it again.") from error
+    if not (abs(voxels.mean()) < 0.05 and abs(voxels.std() - 1) < 0.05):
+        raise RefusalError(f"{path} is not z-scored, or holds NaN. Make it with `lne preprocess`.")
+    return torch.from_numpy(np.ascontiguousarray(voxels))[None]
+
+
+class LoadVolumed(MapTransform):
+    """Replace the path under each key with its checked volume."""
+
+    def __call__(self, data: dict) -> dict:
+        return {**data, **{key: read_volume(data[key]) for key in self.key_iterator(data)}}
