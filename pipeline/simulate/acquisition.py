@@ -1,0 +1,75 @@
+"""A visit to the scanner: the head's position, the coil's shading, the gain and the noise."""
+
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+
+import numpy as np
+from nibabel.affines import apply_affine, from_matvec
+from scipy import ndimage
+from scipy.spatial.transform import Rotation
+
+from ...preprocessing.sampling import grid_points, low_pass, sample
+from .deformation import displace
+from .head import Head
+
+TISSUE_INTENSITY = 1000
+SHADING_LENGTH_MM = 100
+
+
+@dataclass(frozen=True)
+class Acquisition:
+    """Everything about a visit that is not the brain."""
+
+    rotation_degrees: np.ndarray
+    shift_mm: np.ndarray
+    shading: np.ndarray
+    gain: float
+    noise: float
+
+    @classmethod
+    def draw(cls, rng: np.random.Generator) -> "Acquisition":
+        return cls(
+            rotation_degrees=rng.uniform(-5, 5, 3),
+            shift_mm=rng.uniform(-4, 4, 3),
+            shading=rng.normal(0, 0.08, 9),
+            gain=float(rng.uniform(0.7, 1.4)),
+            noise=float(rng.uniform(0.015, 0.035)),
+        )
+
+    def truth(self) -> dict[str, float]:
+        return {
+            **{f"rotation_{axis}": float(v) for axis, v in zip("xyz", self.rotation_degrees, strict=True)},
+            **{f"shift_{axis}": float(v) for axis, v in zip("xyz", self.shift_mm, strict=True)},
+            "gain": self.gain,
+            "noise": self.noise,
+        }
+
+    def bias_field(self, offsets: np.ndarray) -> np.ndarray:
+        """Return the shading at (..., 3) millimetres from the brain's centre: exp of a quadratic."""
+        axes = np.moveaxis(np.tanh(offsets / SHADING_LENGTH_MM), -1, 0)
+        terms = [*axes, *(first * second for first, second in combinations_with_replacement(axes, 2))]
+        return np.exp(sum(weight * term for weight, term in zip(self.shading, terms, strict=True)))
+
+    def scan(
+        self,
+        head: Head,
+        to_baseline: np.ndarray,
+        grid: tuple[tuple[int, ...], np.ndarray],
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """Return the scan on `grid` (shape, affine) of a head aged by the inverse of `to_baseline`.
+
+        Position and ageing are composed, so every visit interpolates the head exactly once.
+        """
+        centre = apply_affine(head.map_affine, ndimage.center_of_mass(head.tissue))
+        rotation = Rotation.from_euler("xyz", self.rotation_degrees, degrees=True).as_matrix()
+        pose = from_matvec(rotation, centre + self.shift_mm - rotation @ centre)
+        points = grid_points(*grid)
+        origins = displace(apply_affine(np.linalg.inv(pose), points), to_baseline, head.map_affine)
+        voxels = low_pass(head.voxels, head.affine, np.linalg.norm(grid[1][:3, :3], axis=0).min())
+        signal = np.maximum(sample(voxels, head.affine, origins, order=3), 0) * self.bias_field(
+            points - centre
+        )
+        real, imaginary = self.noise * rng.standard_normal((2, *signal.shape), dtype=np.float32)
+        magnitude = TISSUE_INTENSITY * self.gain * np.hypot(signal + real, imaginary)
+        return np.rint(magnitude.clip(0, np.iinfo(np.int16).max)).astype(np.int16)

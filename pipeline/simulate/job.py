@@ -1,0 +1,140 @@
+"""Simulating a cohort: who its subjects are, and what is written for each."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...preprocessing import UnusableScanError
+from ...preprocessing.nifti import as_nifti
+from ...preprocessing.template import centred_affine
+from ..cohort import file_labels, read_source, write_table
+from ..errors import RefusalError
+from ..folder import claimed, digest, file_digest, replacing, write_json
+from ..workers import run_all
+from . import template_head
+from .acquisition import Acquisition
+from .ageing import Ageing
+from .deformation import flow
+from .head import FIELD_SPACING
+from .rates import GROUP_PACE, draw_pace, log_changes
+from .real_head import real_head
+
+KIND = "a simulated cohort"
+DEFAULT_SUBJECTS = 40
+AGES = (40.0, 85.0)
+INTERVALS = (1.0, 3.0)
+AGE_WHEN_UNKNOWN = 60.0
+# How far a made head's looks stray from its age, and how much older AD makes it at the first visit.
+BRAIN_AGE_SPREAD = 4.0
+BRAIN_AGE_GAP = {"NC": 0.0, "AD": 5.0}
+
+
+class Person(NamedTuple):
+    """A subject to simulate. Without an `image`, the head is made from the template."""
+
+    subject: str
+    age: float
+    image: str | None = None
+
+
+class Plan(NamedTuple):
+    """What all subjects share."""
+
+    out: Path
+    visits: int
+    seed: int
+    spacing: float
+
+
+def simulate(
+    out: str | Path,
+    *,
+    source: str | Path | None = None,
+    subjects: int | None = None,
+    visits: int = 3,
+    seed: int = 0,
+    spacing: float | None = None,
+    workers: int | None = None,
+) -> dict[str, str]:
+    """Write raw scans, `cohort.csv` and `truth.csv` to `out`.
+
+    Returns:
+        The subjects of `source` whose heads could not be used, each with the reason.
+    """
+    if source is not None and spacing is not None:
+        raise RefusalError("Real heads keep their own voxel size. Leave out --spacing or --from.")
+    rng, out = np.random.default_rng(seed), Path(out)
+    people = _made_people(subjects, rng) if source is None else _real_people(source, subjects, rng)
+    diagnoses = rng.permutation(np.resize(list(GROUP_PACE), len(people))).tolist()
+    plan = Plan(out.absolute(), visits, seed, spacing or FIELD_SPACING)
+    heads = source and digest([(each.subject, each.age, file_digest(each.image or "")) for each in people])
+    settings = {"subjects": len(people), "visits": visits, "seed": seed, "spacing": spacing, "heads": heads}
+    labels = file_labels(person.subject for person in people)
+    tasks = [(p, labels[p.subject], d, plan) for p, d in zip(people, diagnoses, strict=True)]
+    with claimed(out, KIND, settings):
+        results = list(run_all(_simulate_subject, tasks, workers, "Simulating"))
+        failed = {p.subject: why for p, why in zip(people, results, strict=True) if isinstance(why, str)}
+        table = pd.DataFrame([row for rows in results if not isinstance(rows, str) for row in rows])
+        if table.empty:
+            raise RefusalError(f"No head of {source} can be used. The first: {results[0]}.")
+        write_table(table.drop(columns="image"), out / "truth.csv")
+        write_table(table[["subject", "session", "image", "years", "age", "diagnosis"]], out / "cohort.csv")
+    return failed
+
+
+def _made_people(count: int | None, rng: np.random.Generator) -> list[Person]:
+    ages = rng.uniform(*AGES, count or DEFAULT_SUBJECTS).round(2)
+    return [Person(f"sim{number:04}", float(age)) for number, age in enumerate(ages, 1)]
+
+
+def _real_people(source: str | Path, count: int | None, rng: np.random.Generator) -> list[Person]:
+    heads = read_source(source).drop_duplicates("subject").reindex(columns=["subject", "age", "image"])
+    if count is not None and count > len(heads):
+        raise RefusalError(
+            f"{source} has {len(heads)} heads, fewer than the {count} subjects asked for. "
+            "One head as two subjects would leak across splits: ask for fewer."
+        )
+    chosen = np.sort(rng.permutation(len(heads))[:count])
+    return [Person(*row) for row in heads.iloc[chosen].itertuples(index=False)]
+
+
+def _simulate_subject(person: Person, label: str, diagnosis: str, plan: Plan) -> list[dict[str, Any]] | str:
+    """Return the truth of each visit, or the reason why the head cannot be used."""
+    record = plan.out / ".records" / f"{label}.json"
+    if record.is_file():
+        rows = json.loads(record.read_bytes())
+        if all((plan.out / row["image"]).is_file() for row in rows):
+            return rows
+    rng = np.random.default_rng([plan.seed, int(digest(person.subject), 16)])
+    age = AGE_WHEN_UNKNOWN if np.isnan(person.age) else person.age
+    if person.image is None:
+        head = template_head.template_head(rng.normal(age + BRAIN_AGE_GAP[diagnosis], BRAIN_AGE_SPREAD), rng)
+        shape = tuple(round(size * FIELD_SPACING / plan.spacing) for size in template_head.SHAPE)
+        grid = shape, centred_affine(shape, plan.spacing, template_head.CENTRE)
+    else:
+        try:
+            head = real_head(person.image)
+        except UnusableScanError as error:
+            return str(error)
+        grid = head.voxels.shape, head.affine
+
+    ageing, pace = Ageing(head, rng), draw_pace(diagnosis, rng)
+    rows, years = [], 0.0
+    for session in range(1, plan.visits + 1):
+        velocity = ageing.velocity(log_changes(age, age + years, pace))
+        acquisition = Acquisition.draw(rng)
+        image = f"sub-{label}/ses-{session}/anat/sub-{label}_ses-{session}_T1w.nii.gz"
+        with replacing(plan.out / image) as partial:
+            as_nifti(acquisition.scan(head, flow(-velocity), grid, rng), grid[1], "scanner").to_filename(
+                partial
+            )
+        who = {"subject": person.subject, "session": str(session), "image": image, "diagnosis": diagnosis}
+        truth = {"years": years, "age": person.age + years, "pace": pace}
+        truth |= ageing.volumes(velocity) | acquisition.truth()
+        rows.append(who | {name: round(value, 4) for name, value in truth.items()})
+        years = round(years + rng.uniform(*INTERVALS), 2)
+    write_json(record, rows)
+    return rows

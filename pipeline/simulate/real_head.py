@@ -1,0 +1,42 @@
+"""Finding the tissue, ventricles and fluid of a real head, so that it can be aged."""
+
+from pathlib import Path
+
+import numpy as np
+from nibabel.affines import apply_affine
+from scipy import ndimage
+from sklearn.cluster import KMeans
+
+from ...preprocessing import UnusableScanError, read_scan
+from ...preprocessing.quality import judge, measure
+from ...preprocessing.sampling import grid_points, low_pass, sample
+from ...preprocessing.scan import affine_of, voxels_of
+from ...preprocessing.template import GRID_CENTRE, centred_affine
+from ...preprocessing.visit import finish_alone, prepare_visit
+from .head import FIELD_SPACING, Head
+from .template_head import ventricle_region
+
+MAP_SHAPE = (96, 112, 100)
+
+
+def real_head(path: str | Path) -> Head:
+    """Read a raw T1-weighted head. Its voxels are only rescaled; the maps come from a cleaned copy."""
+    image = read_scan(path)
+    visit = prepare_visit(image)
+    status, reason = judge(measure(visit, finish_alone(visit)))
+    if status == "failed":
+        raise UnusableScanError(reason)
+    centre = apply_affine(np.linalg.inv(visit.to_template), GRID_CENTRE)
+    map_affine = centred_affine(MAP_SHAPE, FIELD_SPACING, tuple(centre))
+    points = grid_points(MAP_SHAPE, map_affine)
+    cleaned = sample(low_pass(visit.head, visit.affine, FIELD_SPACING), visit.affine, points)
+    brain = sample(visit.mask.astype(np.float32), visit.affine, points) > 0.5
+
+    intensities = cleaned[brain][::10, None]
+    start = np.percentile(intensities, [3, 40, 85])[:, None]
+    fluid_level, grey_level, _ = np.sort(KMeans(3, init=start).fit(intensities).cluster_centers_[:, 0])
+    tissue = np.clip((cleaned - fluid_level) / (grey_level - fluid_level), 0, 1) * brain
+    liquid = (1 - tissue) * ndimage.binary_dilation(brain)
+    ventricles = liquid * sample(*ventricle_region(), apply_affine(visit.to_template, points))
+    voxels = voxels_of(image).clamp_(min=0).numpy() / np.median(intensities)
+    return Head(voxels, affine_of(image), ventricles, tissue, liquid - ventricles, map_affine)
