@@ -1,0 +1,20 @@
+"""Numbers that say whether a latent space is of any use."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def mean_cosine(dz: Tensor, subjects: Tensor) -> float:
+    """Return the mean cosine between the Δz (N, D) of every two pairs of different subjects."""
+    directions = functional.normalize(dz.double())
+    _, subjects, sizes = subjects.unique(return_inverse=True, return_counts=True)
+    totals = directions.new_zeros(len(sizes), dz.shape[1]).index_add_(0, subjects, directions)
+    across = totals.sum(0).square().sum() - totals.square().sum()
+    return float(across / (len(dz) ** 2 - sizes.square().sum()))
+
+
+def relative_spread(z: Tensor) -> float:
+    """Return how far z (N, D) lie from their mean, as a fraction of their length. 0 is a collapse."""
+    z = z.double()
+    return float((z - z.mean(0)).norm() / z.norm().clamp(min=torch.finfo(torch.float32).tiny))
