@@ -82,11 +82,19 @@ def require_same(folder: Path, stored: dict[str, Any], given: dict[str, Any]) ->
         raise RefusalError(f"{folder} holds a different run: {'; '.join(differences)}. Use another folder.")
 
 
-def claim(folder: Path, kind: str, settings: dict[str, Any], may_hold: tuple[str, ...] = ()) -> FileLock:
+def claim(
+    folder: Path,
+    kind: str,
+    settings: dict[str, Any],
+    *,
+    may_hold: tuple[str, ...] = (),
+    results: tuple[str, ...] = (),
+) -> FileLock:
     """Lock `folder` for one run. It must be new, or hold a run of this kind with the same settings.
 
     Args:
         may_hold: names that a new folder may already contain.
+        results: files that a run leaves. While there is none, nothing can be lost, and settings may change.
 
     Returns:
         The lock, already held. Release it when the run ends.
@@ -104,7 +112,8 @@ def claim(folder: Path, kind: str, settings: dict[str, Any], may_hold: tuple[str
     except Timeout as error:
         raise RefusalError(f"Another command is writing to {folder}. Wait for it to end.") from error
     try:
-        if manifest := read_manifest(folder, kind):
+        manifest = read_manifest(folder, kind)
+        if manifest and (not results or any((folder / name).exists() for name in results)):
             require_same(folder, manifest["settings"], settings)
         else:
             write_manifest(folder, kind, settings=settings)
@@ -117,9 +126,11 @@ def claim(folder: Path, kind: str, settings: dict[str, Any], may_hold: tuple[str
 
 
 @contextmanager
-def claimed(folder: Path, kind: str, settings: dict[str, Any]) -> Iterator[None]:
+def claimed(
+    folder: Path, kind: str, settings: dict[str, Any], *, results: tuple[str, ...] = ()
+) -> Iterator[None]:
     """Hold `claim` for the length of a block."""
-    lock = claim(folder, kind, settings)
+    lock = claim(folder, kind, settings, results=results)
     try:
         yield
     finally:

@@ -5,11 +5,11 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
 
 import joblib
-import psutil
 import torch
 from threadpoolctl import threadpool_limits
 
 from .errors import RefusalError
+from .memory import available_bytes
 from .progress import tracked
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ def run_all(
     job: Callable[..., T], tasks: Sequence[tuple[Any, ...]], workers: int | None, description: str
 ) -> Iterator[T]:
     """Yield `job(*task)` for each task, in order. By default there is a worker a core, memory allowing."""
-    workers = workers or min(joblib.cpu_count(), psutil.virtual_memory().available // BYTES_PER_WORKER)
+    workers = workers or min(joblib.cpu_count(), available_bytes() // BYTES_PER_WORKER)
     parallel = joblib.Parallel(max(1, min(workers, len(tasks))), return_as="generator", batch_size=1)
     results = parallel(joblib.delayed(_on_one_thread)(job, task) for task in tasks)
     try:

@@ -2,6 +2,7 @@
 
 from .labels import file_labels
 from .source import read_source
-from .table import write_table
+from .summary import summary
+from .table import as_csv, write_table
 
-__all__ = ["file_labels", "read_source", "write_table"]
+__all__ = ["as_csv", "file_labels", "read_source", "summary", "write_table"]

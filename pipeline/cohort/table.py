@@ -69,8 +69,12 @@ def read_table(path: Path) -> pd.DataFrame:
     return table.loc[:, table.columns != ""]
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    """Write a CSV in which no text can run as a formula. `read_table` undoes the escape."""
+def as_csv(table: pd.DataFrame) -> str:
+    """Return a CSV in which no text can run as a formula. `read_table` undoes the escape."""
     text = {name: table[name].map(_escaped) for name in table.select_dtypes(exclude="number")}
+    return table.assign(**text).rename(columns=_escaped).to_csv(index=False, lineterminator="\n")
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
     with replacing(path) as partial:
-        table.assign(**text).rename(columns=_escaped).to_csv(partial, index=False, lineterminator="\n")
+        partial.write_text(as_csv(table), encoding="utf-8", newline="")

@@ -1,5 +1,6 @@
 """`lne preprocess`: a raw cohort to a folder of volumes."""
 
 from .job import preprocess
+from .volumes import LoadVolumed
 
-__all__ = ["preprocess"]
+__all__ = ["LoadVolumed", "preprocess"]

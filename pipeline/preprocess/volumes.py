@@ -2,6 +2,7 @@
 
 import zlib
 from pathlib import Path
+from typing import cast
 
 import nibabel
 import numpy as np
@@ -61,7 +62,7 @@ def common_recipe(paths: list[str]) -> str | None:
 def read_volume(path: str | Path) -> torch.Tensor:
     """Return a stored volume as a plain (1, 64, 64, 64) tensor, after checking that it is z-scored."""
     try:
-        voxels = nibabel.Nifti1Image.load(path, mmap=False).get_fdata(dtype=np.float32)
+        voxels = np.asarray(cast(nibabel.Nifti1Pair, nibabel.load(path, mmap=False)).dataobj, np.float32)
     except _READ_ERRORS as error:
         raise RefusalError(f"{path} cannot be read ({type(error).__name__}). Preprocess it again.") from error
     if not (abs(voxels.mean()) < 0.05 and abs(voxels.std() - 1) < 0.05):

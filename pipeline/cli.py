@@ -1,0 +1,180 @@
+"""The `lne` command. Each job is imported when it is asked for, so that `--help` answers at once."""
+
+import json
+import shlex
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from .errors import RefusalError
+from .progress import console
+
+FAILURES_SHOWN = 10
+
+app = typer.Typer(
+    help="Learn brain age and the pace of ageing from longitudinal MRI, without labels.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Source = Annotated[
+    Path, Argument(help="A cohort table, a folder with cohort.csv or NIfTI files, or one image.")
+]
+Out = Annotated[Path, Argument(help="A new folder, or the one in which this command stopped.")]
+Workers = Annotated[
+    int | None, Option(min=1, help="Processes to use. By default one a core, memory allowing.")
+]
+
+
+def _end(wrote: str, then: Iterable[object] = (), failures: dict[str, str] | None = None) -> None:
+    """Name what failed, what was written and the next command. Exit with 1 if anything failed."""
+    failures = failures or {}
+    for name, reason in list(failures.items())[:FAILURES_SHOWN]:
+        console.print(f"Failed: {name}: {reason}")
+    if len(failures) > FAILURES_SHOWN:
+        console.print(f"Failed: {len(failures) - FAILURES_SHOWN} more")
+    console.print(f"Wrote {wrote}")
+    if then:
+        console.print(f"Next: {shlex.join(map(str, then))}")
+    raise typer.Exit(1 if failures else 0)
+
+
+def _failures(qc: Any) -> dict[str, str]:
+    failed = qc[qc.status == "failed"] if "status" in qc else qc[:0]
+    return {f"{row.subject!r} session {row.session!r}": row.reason for row in failed.itertuples()}
+
+
+@app.command()
+def demo(out: Out, workers: Workers = None) -> None:
+    """Run every stage on a small simulated cohort. Needs no data."""
+    from .demo import demo
+
+    qc = demo(out, workers=workers)
+    wrote = f"{out / 'arrows.png'} and {out / 'model/report.html'}, from simulated scans."
+    _end(wrote, ["lne", "preprocess", "YOUR_COHORT.csv", "DATA"], _failures(qc))
+
+
+@app.command()
+def simulate(
+    out: Out,
+    source: Annotated[Path | None, Option("--from", help="Age these real heads, not the template.")] = None,
+    subjects: Annotated[
+        int | None, Option(min=1, max=100_000, help="By default 40, or every real head.")
+    ] = None,
+    visits: Annotated[int, Option(min=1, max=12, help="Scans of each subject.")] = 3,
+    seed: Annotated[int, Option(min=0, help="The same seed gives the same cohort.")] = 0,
+    spacing: Annotated[
+        float | None, Option(min=1, max=4, help="Made heads' voxel in mm. By default 2.")
+    ] = None,
+    workers: Workers = None,
+) -> None:
+    """Write a raw longitudinal cohort with known truth."""
+    from .simulate import simulate
+
+    settings: dict[str, Any] = {"subjects": subjects, "visits": visits, "seed": seed, "spacing": spacing}
+    failures = simulate(out, source=source, workers=workers, **settings)
+    _end(f"simulated scans, cohort.csv and truth.csv to {out}.", ["lne", "preprocess", out, "DATA"], failures)
+
+
+@app.command()
+def cohort(source: Source) -> None:
+    """Check a cohort, and print its canonical table."""
+    from .cohort import as_csv, read_source, summary
+
+    table = read_source(source)
+    sys.stdout.write(as_csv(table))
+    console.print(summary(table))
+    missing = [image for image in table.image if not Path(image).is_file()]
+    for image in missing[:FAILURES_SHOWN]:
+        console.print(f"Missing: {image or 'a row has no image'}")
+    raise typer.Exit(1 if missing else 0)
+
+
+@app.command()
+def preprocess(
+    source: Source,
+    out: Out,
+    workers: Workers = None,
+    alignment: Annotated[
+        str, Option(help="subject: align a subject's visits together. scan: each alone, as in the paper.")
+    ] = "subject",
+) -> None:
+    """Turn raw T1-weighted scans into 64³ volumes, and judge each."""
+    from .preprocess import preprocess
+
+    qc = preprocess(source, out, alignment=alignment, workers=workers)
+    counts = ", ".join(f"{(qc.status == status).sum()} {status}" for status in ("ok", "flagged", "failed"))
+    _end(f"volumes, cohort.csv and qc.csv to {out}: {counts}.", ["lne", "train", out, "MODEL"], _failures(qc))
+
+
+def _override(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise RefusalError(f"--set {text} has no value. Write it as --set learning_rate=1e-4.")
+    try:
+        return key, json.loads(value.lower())
+    except ValueError:
+        return key, value
+
+
+@app.command()
+def train(
+    data: Annotated[Path, Argument(help="A folder that `lne preprocess` wrote.")],
+    out: Out,
+    epochs: Annotated[
+        int | None, Option(min=1, help="How many in all; raise it to train a run further.")
+    ] = None,
+    batch_size: Annotated[int | None, Option(min=2, help="Pairs in a step.")] = None,
+    seed: Annotated[int | None, Option(min=0, help="Decides the split, the weights and the batches.")] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="ID=VALUE", help="Any other setting of the train config.")
+    ] = None,
+) -> None:
+    """Train on pairs of visits. OUT becomes a MONAI bundle; the defaults are its train config's."""
+    from .train import train
+
+    options = {"epochs": epochs, "batch_size": batch_size, "seed": seed}
+    settings = dict(map(_override, overrides or [])) | {k: v for k, v in options.items() if v is not None}
+    train(data, out, settings)
+    _end(f"the model and report.html to {out}.", ["lne", "embed", out, data, "EMBEDDINGS"])
+
+
+@app.command()
+def embed(
+    model: Annotated[Path, Argument(help="A folder that `lne train` wrote.")],
+    source: Source,
+    out: Out,
+    workers: Workers = None,
+) -> None:
+    """Write z for each scan, raw or preprocessed, and the speed of each pair."""
+    from .embed import embed
+
+    qc = embed(model, source, out, workers=workers)
+    _end(f"embeddings.csv, trajectories.csv and qc.csv to {out}.", failures=_failures(qc))
+
+
+@app.command()
+def bundle(out: Annotated[Path, Argument(help="A new folder.")]) -> None:
+    """Copy the MONAI bundle out, to edit or to run with MONAI's runner."""
+    from .bundle import copy_bundle
+
+    copy_bundle(out)
+    runner = ["python", "-m", "monai.bundle", "run", "--config_file", out / "configs/train.json"]
+    _end(f"the bundle to {out}.", [*runner, "--bundle_root", out, "--dataset_dir", "DATA"])
+
+
+def main() -> None:
+    try:
+        app()
+    except RefusalError as error:
+        console.print(f"lne: {error}")
+        sys.exit(2)
+    except OSError as error:
+        console.print(f"lne: {error}. Finished work is kept: put that right and run the command again.")
+        sys.exit(2)

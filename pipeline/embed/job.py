@@ -1,0 +1,19 @@
+"""Embedding by running the bundle's inference config."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from ..bundle.runner import run_config
+
+
+def embed(
+    model: str | Path, source: str | Path, out: str | Path, *, workers: int | None = None
+) -> pd.DataFrame:
+    """Write `embeddings.csv`, `trajectories.csv` and `qc.csv` to `out`, and return the latter's rows.
+
+    The packaged config runs, not the one in `model`: a config is code, and a model may be a stranger's.
+    """
+    paths = {"bundle_root": Path(model), "dataset_dir": Path(source), "output_dir": Path(out)}
+    workflow = run_config("inference.json", {**paths, "workers": workers})
+    return workflow.parser.get_parsed_content("writer").qc

@@ -1,0 +1,61 @@
+"""From any source to volumes that were made as the model's training data was."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from ..cohort import read_source
+from ..errors import RefusalError
+from ..folder import claimed, digest, file_digest
+from ..model import TrainedModel
+from ..preprocess import preprocess
+from ..preprocess.volumes import ALIGNMENTS, common_recipe, recipe_name
+
+KIND = "embeddings"
+PREPROCESSED = "preprocessed"
+
+
+class VolumesFor:
+    """The volumes of `source` for a model. Raw scans are preprocessed into `output_dir` first.
+
+    Attributes:
+        cohort: the canonical table of the usable scans.
+        qc: every scan's verdict, as far as it is known.
+    """
+
+    def __init__(
+        self, *, model: TrainedModel, source: str | Path | None, output_dir: str | Path, workers: int | None
+    ) -> None:
+        if source is None:
+            raise RefusalError(
+                "Give dataset_dir: a cohort table, a folder of NIfTI, or a preprocessed folder."
+            )
+        source, self.out = Path(str(source)), Path(str(output_dir))
+        self.cohort = read_source(source)
+        table = source / "cohort.csv" if (source / "cohort.csv").is_file() else source
+        self.settings = {
+            "the digest of the model": file_digest(model.weights)[:12],
+            "the digest of the source's path": digest(str(table.resolve()))[:12],
+        }
+        if (recipe := common_recipe(list(self.cohort.image))) is not None:
+            model.require_recipe(recipe)
+            self.qc = self.cohort[["subject", "session"]]
+        else:
+            self.qc = self._preprocess(model, source, workers)
+            self.cohort = read_source(self.out / PREPROCESSED)
+        self.items = [{"image": image} for image in self.cohort.image]
+
+    def _preprocess(self, model: TrainedModel, source: Path, workers: int | None) -> pd.DataFrame:
+        alignment = next((each for each in ALIGNMENTS if recipe_name(each) == model.recipe), None)
+        if alignment is None:
+            raise RefusalError(
+                f"The model was trained on volumes of the recipe {model.recipe!r}, which this lne cannot "
+                "repeat on raw scans. Give it volumes that were made the same way."
+            )
+        with claimed(self.out, KIND, self.settings, results=("embeddings.csv",)):
+            qc = preprocess(source, self.out / PREPROCESSED, alignment=alignment, workers=workers)
+        if (qc.status == "failed").all():
+            raise RefusalError(
+                f"No scan can be used; see {self.out / PREPROCESSED / 'qc.csv'}. The first: {qc.reason[0]}."
+            )
+        return qc

@@ -1,0 +1,62 @@
+"""A training run's folder, as those who use the model read it."""
+
+import hashlib
+import json
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..models import Encoder
+from .errors import RefusalError
+from .folder import MANIFEST, read_manifest
+
+KIND = "a training run"
+WEIGHTS = "models/model.pt"
+CHECKPOINT = "checkpoints/last.pt"
+FINGERPRINTS = "fingerprints.json"
+
+
+def fingerprint(volume: torch.Tensor) -> str:
+    """Return a hash of a volume's voxels, which tells that a scan was seen but not whose it is."""
+    return hashlib.sha256(volume.cpu().contiguous().numpy().data).hexdigest()[:32]
+
+
+def read_tensors(path: Path) -> dict[str, Any]:
+    """Load what `torch.save` wrote, without running any code that the file may hold."""
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True)
+    except (RuntimeError, OSError, EOFError, KeyError, IndexError, pickle.UnpicklingError) as error:
+        raise RefusalError(
+            f"{path} is missing or damaged. Restore it, or train in another folder."
+        ) from error
+
+
+class TrainedModel:
+    """A finished run: its settings, the recipe that its input must have had, and the scans it saw."""
+
+    def __init__(self, folder: str | Path) -> None:
+        self.folder = Path(str(folder))
+        manifest = read_manifest(self.folder, KIND)
+        if manifest is None:
+            raise RefusalError(f"{folder} has no {MANIFEST}. Name the folder that `lne train` wrote.")
+        self.weights = self.folder / WEIGHTS
+        if not self.weights.is_file():
+            raise RefusalError(
+                f"{folder} has no {WEIGHTS}: its training did not end. Run that command again."
+            )
+        try:
+            Encoder().load_state_dict(read_tensors(self.weights))
+            self.fingerprints: dict[str, list[str]] = json.loads((self.folder / FINGERPRINTS).read_bytes())
+        except (RuntimeError, TypeError, ValueError) as error:
+            raise RefusalError(f"{folder} has a damaged {WEIGHTS} or {FINGERPRINTS}. Restore it.") from error
+        self.settings: dict[str, Any] = manifest["settings"]
+        self.recipe: str = self.settings["recipe"]
+
+    def require_recipe(self, recipe: str) -> None:
+        if recipe != self.recipe:
+            raise RefusalError(
+                f"The model was trained on volumes of the recipe {self.recipe!r}, and these have {recipe!r}. "
+                "Preprocess them as the training data was; `lne embed` does that itself for raw scans."
+            )

@@ -1,0 +1,96 @@
+"""The start of an epoch: new clusters for the loss and the sampler, and the epoch's random numbers."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from ignite.engine import Engine, Events
+from monai.networks.utils import eval_mode
+from monai.transforms import Randomizable
+from torch.optim.swa_utils import update_bn
+
+from ...models import Autoencoder, ClusterBatchSampler, Encoder, LNELoss, cluster, cluster_counts
+from ...models.measures import relative_spread
+from ..errors import RefusalError
+from .pairs import PairDataset
+
+SCANS_AT_ONCE = 8
+CALIBRATION_SCANS = 32
+MIN_SPREAD = 1e-4
+
+
+def encode(encoder: Encoder, pairs: PairDataset, scans: Sequence[int]) -> torch.Tensor:
+    """Return these scans' z, without augmentation. Stop the run if they say nothing about the scans."""
+    device = next(encoder.parameters()).device
+    with eval_mode(encoder):
+        parts = (scans[start : start + SCANS_AT_ONCE] for start in range(0, len(scans), SCANS_AT_ONCE))
+        z = torch.cat([encoder(torch.stack(pairs.read(part)).to(device)) for part in parts]).cpu()
+    if not z.isfinite().all():
+        raise RefusalError(
+            "Training diverged: z is not finite. Train in a new folder with a lower learning_rate."
+        )
+    if relative_spread(z) < MIN_SPREAD:
+        raise RefusalError(
+            "The embedding collapsed: every scan has the same z. Check that the scans differ, "
+            "or train in a new folder with a lower learning_rate or weight_decay."
+        )
+    return z
+
+
+class ClusterHandler:
+    """Run k-means on every pair's z1 before each epoch.
+
+    All of an epoch's randomness follows from the seed and the epoch's number, so a resumed run
+    repeats an uninterrupted one.
+    """
+
+    def __init__(
+        self,
+        *,
+        network: Autoencoder,
+        pairs: PairDataset,
+        sampler: ClusterBatchSampler,
+        loss: LNELoss,
+        subjects_per_cluster: Sequence[float],
+        seed: int,
+    ) -> None:
+        if sampler.batch_size < 2:
+            raise ValueError("batch_size must be 2 or more, or a pair has no neighbour")
+        self.network = network
+        self.pairs = pairs
+        self.sampler = sampler
+        self.loss = loss
+        self.counts = cluster_counts(len(pairs.subjects), subjects_per_cluster)
+        self.seed = seed
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.EPOCH_STARTED, self)
+
+    def __call__(self, engine: Engine) -> None:
+        rng = np.random.default_rng([self.seed, engine.state.epoch])
+        device = next(self.network.parameters()).device
+        scans, scan_of_pair = torch.tensor([pair.first for pair in self.pairs.pairs]).unique(
+            return_inverse=True
+        )
+        if engine.state.epoch == 1:
+            # New batch norms have no running statistics, and would give other z than training will see.
+            sample = rng.permutation(scans.numpy())[:CALIBRATION_SCANS].tolist()
+            update_bn([torch.stack(self.pairs.read(sample))], self.network.encoder, device)
+        start = time.perf_counter()
+        z = encode(self.network.encoder, self.pairs, scans.tolist())
+        encoded = time.perf_counter()
+        unit_length = self.loss.proto_nce.unit_length
+        found = [cluster(z, scan_of_pair, k, seed=_seed(rng), unit_length=unit_length) for k in self.counts]
+        self.loss.clusterings = [each.to(device) for each in found]
+        self.sampler.update(found, _seed(rng))
+        if isinstance(self.pairs.transform, Randomizable):
+            self.pairs.transform.set_random_state(_seed(rng))
+        engine.state.metrics |= {
+            "encode_seconds": encoded - start,
+            "kmeans_seconds": time.perf_counter() - encoded,
+        }
+
+
+def _seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31))

@@ -1,0 +1,70 @@
+"""Scoring a finished run on subjects that it never trained on."""
+
+from pathlib import Path
+from typing import Any
+
+from ignite.engine import Events
+
+from ...models import Clustering, LNELoss
+from ..bundle.settings import running_workflow
+from ..errors import RefusalError
+from ..folder import digest, file_digest, write_json
+from ..model import CHECKPOINT, TrainedModel, read_tensors
+from ..progress import console
+from .pairs import PairDataset
+from .split import Split
+
+# The settings that a loss term's value depends on.
+LOSS_SETTINGS = (
+    "neighbours",
+    "other_subjects_only",
+    "unit_length",
+    "lambda_proto",
+    "lambda_prog",
+    "batch_size",
+)
+
+
+class EvaluationHandler:
+    """Load the run's last checkpoint before an evaluator starts, and write its metrics when it ends."""
+
+    def __init__(
+        self,
+        *,
+        folder: str | Path,
+        output_dir: str | Path,
+        recipe: str,
+        split: Split,
+        pairs: PairDataset,
+        loss: LNELoss,
+    ) -> None:
+        self.model = TrainedModel(folder)
+        self.model.require_recipe(recipe)
+        config = running_workflow().parser.get()
+        for name in LOSS_SETTINGS:
+            if config[name] != self.model.settings[name]:
+                raise RefusalError(
+                    f"The model was trained with {name} {self.model.settings[name]}, not {config[name]}. "
+                    f"Evaluate it with the train.json in {self.model.folder / 'configs'}."
+                )
+        # Named for the weights and the data, so that one evaluation never replaces another.
+        identity = digest([file_digest(self.model.folder / CHECKPOINT), split.fingerprints, pairs.pairs])
+        self.path = Path(str(output_dir)) / f"evaluation-{identity[:8]}.json"
+        self.pairs = pairs
+        self.loss = loss
+
+    def attach(self, engine: Any) -> None:
+        engine.add_event_handler(Events.STARTED, self._load)
+        engine.add_event_handler(Events.COMPLETED, self._write)
+
+    def _load(self, engine: Any) -> None:
+        state = read_tensors(self.model.folder / CHECKPOINT)
+        engine.network.load_state_dict(state["network"])
+        self.loss.clusterings = [Clustering(*each).to(engine.state.device) for each in state["clusterings"]]
+        self.epoch = state["epoch"]
+
+    def _write(self, engine: Any) -> None:
+        counts = {"epoch": self.epoch, "subjects": len(self.pairs.subjects), "pairs": len(self.pairs)}
+        write_json(self.path, counts | engine.state.metrics)
+        scores = "  ".join(f"{name} {value:.3f}" for name, value in engine.state.metrics.items())
+        console.print(f"{counts['subjects']} unseen subjects: {scores}\nWrote {self.path}")

@@ -1,0 +1,16 @@
+"""Training by running the bundle's train config."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ..bundle.runner import run_config
+
+
+def train(data: str | Path, out: str | Path, settings: Mapping[str, Any] | None = None) -> None:
+    """Train on a preprocessed folder, or go on from the last epoch in `out`.
+
+    Args:
+        settings: ids of `configs/train.json` and their values, such as `{"epochs": 10}`.
+    """
+    run_config("train.json", {**(settings or {}), "dataset_dir": Path(data), "bundle_root": Path(out)})

@@ -1,0 +1,118 @@
+"""Pairs of a subject's visits, as indices into a dataset that holds each scan once."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import combinations
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from monai.data import Dataset
+from torch import Tensor
+
+from ...models import Pairs
+
+
+class Pair(NamedTuple):
+    """Two scans by their index, the years between them, and their subject's number."""
+
+    first: int
+    second: int
+    interval: float
+    subject: int
+
+
+class PairDataset(torch.utils.data.Dataset):
+    """Every pair of each subject's visits, the earlier scan first.
+
+    An item has `image1`, `image2`, `interval` in years, and `subject`.
+
+    Args:
+        scans: a MONAI dataset whose `data` are dictionaries with `subject` and `years`, and whose
+            items have a channel-first `image`.
+        transform: an array transform. It gets a copy of both scans as the channels of one image, so
+            a spatial transform moves them alike.
+        subjects: use only these.
+    """
+
+    def __init__(
+        self,
+        scans: Dataset,
+        transform: Callable[[Tensor], Tensor] | None = None,
+        subjects: Collection[str] | None = None,
+    ) -> None:
+        self.scans = scans
+        self.transform = transform
+        visits = defaultdict(list)
+        for index, item in enumerate(scans.data):
+            if subjects is None or item["subject"] in subjects:
+                visits[item["subject"]].append((float(item["years"]), index))
+        self.subjects = [subject for subject, timed in visits.items() if len(timed) > 1]
+        self.pairs = [
+            Pair(first, second, late - early, number)
+            for number, subject in enumerate(self.subjects)
+            for (early, first), (late, second) in combinations(sorted(visits[subject]), 2)
+        ]
+        for pair in self.pairs:
+            if not pair.interval > 0:
+                raise ValueError(f"two scans of {self.subjects[pair.subject]!r} have no time between them")
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        first, second, interval, subject = self.pairs[index]
+        image1, image2 = self.transformed([self.scans[first]["image"], self.scans[second]["image"]])
+        return {"image1": image1, "image2": image2, "interval": interval, "subject": self.subjects[subject]}
+
+    def transformed(self, images: Sequence[Tensor]) -> Sequence[Tensor]:
+        """Return copies of one subject's scans after one draw of the transform."""
+        together = torch.cat([torch.as_tensor(image) for image in images])
+        return (together if self.transform is None else self.transform(together)).chunk(len(images))
+
+    def read(self, indices: Sequence[int]) -> list[Tensor]:
+        """Return scans as the dataset holds them. Those outside the cache are read in parallel."""
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            return [item["image"] for item in pool.map(self.scans.__getitem__, indices)]
+
+    def describe(self, numbers: Sequence[int]) -> tuple[list[list[int]], Pairs]:
+        """Return the distinct scans of these pairs, by subject, and the pairs as indices into them."""
+        chosen = [self.pairs[number] for number in numbers]
+        by_subject: dict[int, set[int]] = defaultdict(set)
+        for pair in chosen:
+            by_subject[pair.subject] |= {pair.first, pair.second}
+        groups = [sorted(scans) for scans in by_subject.values()]
+        row = {scan: index for index, scan in enumerate(scan for group in groups for scan in group)}
+        columns = zip(*((row[p.first], row[p.second], p.interval, p.subject) for p in chosen), strict=True)
+        return groups, Pairs(*map(torch.tensor, (*columns, list(numbers))))
+
+
+class PairBatches(torch.utils.data.Dataset):
+    """Whole batches of a `PairDataset`, indexed by a list of pairs.
+
+    A batch holds each scan once, however many of its pairs use it, and each subject has one draw
+    of the transform.
+    """
+
+    def __init__(self, pairs: PairDataset) -> None:
+        self.pairs = pairs
+
+    def __getitem__(self, numbers: Sequence[int]) -> tuple[Tensor, Pairs]:
+        groups, pairs = self.pairs.describe(numbers)
+        images = iter(self.pairs.read([scan for group in groups for scan in group]))
+        moved = [image for group in groups for image in self.pairs.transformed([next(images) for _ in group])]
+        return torch.stack(moved), pairs
+
+
+def even_batches(pairs: PairDataset, batch_size: int) -> list[list[int]]:
+    """Return every pair once, in order, in batches of `batch_size` or somewhat more."""
+    return [part.tolist() for part in np.array_split(range(len(pairs)), max(len(pairs) // batch_size, 1))]
+
+
+def prepare_pairs(
+    batchdata: tuple[Tensor, Pairs], device: torch.device, non_blocking: bool = False
+) -> tuple[Tensor, Pairs]:
+    """Hand a batch to a MONAI engine: the scans as its input, the pairs as its target."""
+    images, pairs = batchdata
+    return images.to(device), Pairs(*(field.to(device, non_blocking=non_blocking) for field in pairs))

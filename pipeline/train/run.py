@@ -1,0 +1,176 @@
+"""A run's folder: starting or resuming in it, a checkpoint each epoch, and the finished bundle."""
+
+import io
+import json
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock
+from ignite.engine import Events
+
+from ..bundle.files import PARTS, copy_parts
+from ..bundle.settings import flattened, running_workflow
+from ..errors import RefusalError
+from ..folder import claim, digest, replacing, write_json, write_manifest
+from ..model import CHECKPOINT, FINGERPRINTS, KIND, WEIGHTS, read_tensors
+from ..progress import console
+from .log import MetricsLog
+from .pairs import PairDataset
+from .split import Split
+from .summary import write_summary
+
+# Ids that say where and how long a run goes, and may change when it resumes.
+FREE = (
+    "_meta_",
+    "bundle_root",
+    "dataset_dir",
+    "device",
+    "amp",
+    "cache_gb",
+    "scans",
+    "epochs",
+    "val_interval",
+)
+FREE_IN_TRAINER = "train::trainer::max_epochs"
+LIBRARIES = ("lne-mri", "torch", "monai", "pytorch-ignite", "scikit-learn", "numpy")
+
+
+def _save(content: Any, path: Path) -> None:
+    """Through memory, so that a full disk is an OSError with its usual message."""
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    with replacing(path) as partial:
+        partial.write_bytes(buffer.getbuffer())
+
+
+def result_settings(config: dict[str, Any]) -> dict[str, Any]:
+    """Return the ids of a config that decide the weights after a given epoch."""
+    kept = dict(flattened({key: value for key, value in config.items() if key not in FREE}))
+    kept.pop(FREE_IN_TRAINER, None)
+    return json.loads(json.dumps(kept, default=lambda value: type(value).__name__))
+
+
+class RunHandler:
+    """Own `folder` while a `SupervisedTrainer` runs. Nothing is written before it starts. It belongs last."""
+
+    def __init__(
+        self,
+        *,
+        folder: str | Path,
+        recipe: str,
+        split: Split,
+        training: PairDataset,
+        validation: PairDataset,
+        log: MetricsLog,
+    ) -> None:
+        workflow = running_workflow()
+        self.config, self.source = workflow.parser.get(), workflow.config_root_path.resolve().parent
+        self.folder = Path(str(folder))
+        self.training = training
+        self.validation = validation
+        self.log = log
+        sides = {"training": training, "validation": validation}
+        pairs = [
+            [
+                (split.fingerprints[p.first], split.fingerprints[p.second], p.interval, p.subject)
+                for p in side.pairs
+            ]
+            for side in sides.values()
+        ]
+        self.fingerprints = {
+            name: sorted({scan for pair in side for scan in pair[:2]})
+            for name, side in zip(sides, pairs, strict=True)
+        }
+        self.settings = {
+            "recipe": recipe,
+            "the number of scans": len(split.fingerprints),
+            "the digest of the volumes": digest(sorted(split.fingerprints))[:12],
+            "the digest of the pairs, their intervals and the split": digest(pairs)[:12],
+            **result_settings(self.config),
+        }
+        self._lock: FileLock | None = None
+
+    def attach(self, engine: Any) -> None:
+        if not isinstance(engine.state.max_epochs, int) or engine.state.max_epochs < 1:
+            raise ValueError(f"epochs must be a whole number from 1 up, got {engine.state.max_epochs!r}")
+        self.log.attach(engine)
+        engine.add_event_handler(Events.STARTED, self._start)
+        engine.add_event_handler(Events.EPOCH_COMPLETED, self._checkpoint)
+        engine.add_event_handler(Events.COMPLETED, self._finish)
+        engine.add_event_handler(Events.EXCEPTION_RAISED, self._abandon)
+
+    def _start(self, engine: Any) -> None:
+        in_place = self.source == self.folder.resolve()
+        results = (CHECKPOINT, WEIGHTS)
+        self._lock = claim(
+            self.folder, KIND, self.settings, may_hold=PARTS if in_place else (), results=results
+        )
+        if (self.folder / CHECKPOINT).exists():
+            self._restore(engine)
+        elif (self.folder / WEIGHTS).exists():
+            raise RefusalError(f"{self.folder} has no {CHECKPOINT} to go on from. Use another folder.")
+        if not in_place:
+            copy_parts(self.source, self.folder)
+            shareable = {key: value for key, value in self.config.items() if key != "_meta_"}
+            shareable |= {"bundle_root": ".", "dataset_dir": None}
+            write_json(self.folder / "configs/train.json", json.loads(json.dumps(shareable, default=str)))
+        write_json(self.folder / FINGERPRINTS, self.fingerprints)
+        self.log.open(self.folder)
+        console.print(
+            f"Training on {len(self.training)} pairs of {len(self.training.subjects)} subjects and validating on "
+            f"{len(self.validation)} of {len(self.validation.subjects)}, on {engine.state.device}."
+        )
+
+    def _restore(self, engine: Any) -> None:
+        state = read_tensors(self.folder / CHECKPOINT)
+        if state["epoch"] > engine.state.max_epochs:
+            raise RefusalError(
+                f"{self.folder} has had {state['epoch']} epochs, more than the {engine.state.max_epochs} "
+                "asked for. Ask for that many or more, or use another folder."
+            )
+        engine.network.load_state_dict(state["network"])
+        engine.optimizer.load_state_dict(state["optimizer"])
+        if engine.scaler is not None and state["scaler"]:
+            engine.scaler.load_state_dict(state["scaler"])
+        engine.state.epoch, engine.state.iteration = (
+            state["epoch"],
+            state["epoch"] * engine.state.epoch_length,
+        )
+        self.log.rows = state["metrics"]
+        console.print(f"Going on after epoch {state['epoch']}.")
+
+    def _checkpoint(self, engine: Any) -> None:
+        state = {
+            "epoch": engine.state.epoch,
+            "network": engine.network.state_dict(),
+            "optimizer": engine.optimizer.state_dict(),
+            "scaler": engine.scaler and engine.scaler.state_dict(),
+            "clusterings": [list(each.to("cpu")) for each in engine.loss_function.clusterings],
+            "metrics": self.log.rows,
+        }
+        _save(state, self.folder / CHECKPOINT)
+        self.log.write()
+
+    def _finish(self, engine: Any) -> None:
+        self.log.close()
+        # The summary checks the last step's embedding, so it comes before the weights.
+        write_summary(
+            engine.network, self.training, self.validation, self.log.rows, self.folder / "report.html"
+        )
+        weights = {name: value.cpu() for name, value in engine.network.encoder.state_dict().items()}
+        _save(weights, self.folder / WEIGHTS)
+        versions = {name: version(name) for name in LIBRARIES}
+        write_manifest(
+            self.folder, KIND, epochs=engine.state.epoch, versions=versions, settings=self.settings
+        )
+        self._release()
+
+    def _abandon(self, engine: Any, error: BaseException) -> None:
+        self._release()
+        raise error
+
+    def _release(self) -> None:
+        if self._lock is not None:
+            self._lock.release()

@@ -1,0 +1,47 @@
+"""What the finished network makes of a sample of the cohort, for the run's report."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from monai.networks.utils import eval_mode
+
+from ...models import Autoencoder
+from ..report import Arrows, write_training_page
+from .clusters import encode
+from .pairs import PairDataset
+
+PAIRS_SHOWN = 300
+RECONSTRUCTIONS = 3
+
+
+def _arrows(network: Autoencoder, dataset: PairDataset) -> Arrows:
+    """Return the pairs of a fixed random choice of subjects, about `PAIRS_SHOWN` of them at most."""
+    rank = np.random.default_rng(0).permutation(len(dataset.subjects))
+    numbers = np.argsort([rank[pair.subject] for pair in dataset.pairs], kind="stable")[:PAIRS_SHOWN]
+    groups, pairs = dataset.describe(numbers.tolist())
+    scans = [scan for group in groups for scan in group]
+    z = encode(network.encoder, dataset, scans).numpy()
+    ages = np.array([dataset.scans.data[scan].get("age", np.nan) for scan in scans], dtype=float)
+    return Arrows(z[pairs.first.numpy()], z[pairs.second.numpy()], ages[pairs.first.numpy()])
+
+
+def write_summary(
+    network: Autoencoder,
+    training: PairDataset,
+    validation: PairDataset,
+    rows: list[dict[str, float]],
+    path: Path,
+) -> None:
+    arrows = {"training": _arrows(network, training), "validation": _arrows(network, validation)}
+    one_of_each = {pair.subject: pair.first for pair in validation.pairs}
+    images = torch.stack(validation.read(list(one_of_each.values())[:RECONSTRUCTIONS]))
+    with eval_mode(network):
+        decoded = network.decoder(network.encoder(images.to(next(network.parameters()).device)))
+    counts = {
+        name: {"subjects": len(side.subjects), "pairs": len(side)}
+        for name, side in (("training", training), ("validation", validation))
+    }
+    volumes = images[:, 0].cpu().numpy(), decoded[:, 0].cpu().numpy()
+    write_training_page(path, pd.DataFrame(rows), counts, arrows, *volumes)
