@@ -39,7 +39,7 @@ def _plain_tensor(batch: Tensor, shape: tuple[int, ...]) -> Tensor:
             f"expected a batch of shape (B, {', '.join(map(str, shape))}), got {tuple(batch.shape)}"
         )
     # A MetaTensor would copy its metadata at every operation, and describe a grid that z is not on.
-    return batch if type(batch) is Tensor else batch.as_subclass(Tensor)
+    return batch.as_tensor() if hasattr(batch, "as_tensor") else batch
 
 
 class Encoder(nn.Module):

@@ -119,8 +119,8 @@ class RunHandler:
         write_json(self.folder / FINGERPRINTS, self.fingerprints)
         self.log.open(self.folder)
         console.print(
-            f"Training on {len(self.training)} pairs of {len(self.training.subjects)} subjects and validating on "
-            f"{len(self.validation)} of {len(self.validation.subjects)}, on {engine.state.device}."
+            f"Training on {len(self.training)} pairs of {len(self.training.subjects)} subjects "
+            f"and validating on {len(self.validation)} of {len(self.validation.subjects)}, on {engine.state.device}."
         )
 
     def _restore(self, engine: Any) -> None:

@@ -1,0 +1,100 @@
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import ndimage
+
+from lne.pipeline import cli
+from lne.pipeline.preprocess import preprocess
+from lne.pipeline.preprocess.volumes import recipe_name, write_on_grid
+from lne.pipeline.simulate import simulate
+from lne.pipeline.train import train
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Real scans. Where LNE_TEST_DATA names them, their absence is a failure, not a skip."""
+    folder = Path(os.environ.get("LNE_TEST_DATA", ROOT / "../shared/data"))
+    if "LNE_TEST_DATA" not in os.environ and not folder.is_dir():
+        pytest.skip("no real scans: set LNE_TEST_DATA")
+    return folder.resolve(strict=True)
+
+
+@pytest.fixture
+def lne(monkeypatch, capsys):
+    """Run the command in this process, and return its exit status, stdout and stderr."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["lne", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            cli.main()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def make_volumes():
+    """Write a preprocessed folder of textured balls whose hollow centre widens with age."""
+
+    def make(folder, visits=(2, 3, 2, 2, 2, 1), seed=0, alignment="subject"):
+        rng, rows = np.random.default_rng(seed), []
+        radius = np.linalg.norm(np.indices((64,) * 3) - 31.5, axis=0)
+        for subject, count in enumerate(visits):
+            texture, age = 1 + ndimage.gaussian_filter(rng.normal(size=(64,) * 3), 2), rng.uniform(40, 80)
+            for visit in range(count):
+                ball = texture * np.clip(26 - radius, 0, 1) * np.clip(radius - (age + 1.5 * visit) / 8, 0, 1)
+                name = f"{subject}-{visit}.nii.gz"
+                voxels = ((ball - ball.mean()) / ball.std()).astype(np.float32)
+                write_on_grid(voxels, folder / name, recipe_name(alignment))
+                rows.append((f"00{subject}SECRET", f"v{visit}", name, 1.5 * visit, age + 1.5 * visit))
+        table = pd.DataFrame(rows, columns=["subject", "session", "image", "years", "age"])
+        table.to_csv(folder / "cohort.csv", index=False)
+        return folder
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def volumes(make_volumes, tmp_path_factory):
+    return make_volumes(tmp_path_factory.mktemp("volumes"))
+
+
+@pytest.fixture(scope="session")
+def model(volumes, tmp_path_factory):
+    """A finished run on the CPU. Tests that write to it take a copy."""
+    folder = tmp_path_factory.mktemp("model")
+    train(volumes, folder, {"epochs": 3, "batch_size": 2, "device": "cpu"})
+    return folder
+
+
+@pytest.fixture(scope="session")
+def raw(tmp_path_factory):
+    """Two simulated subjects with two visits each."""
+    folder = tmp_path_factory.mktemp("raw")
+    simulate(folder, subjects=2, visits=2, spacing=3.0)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def preprocessed(raw, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("preprocessed")
+    preprocess(raw, folder, workers=2)
+    return folder

@@ -1,0 +1,80 @@
+import shutil
+
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from plain import plain_encoder
+
+from lne.pipeline.embed import embed
+from lne.pipeline.errors import RefusalError
+from lne.pipeline.folder import file_digest
+
+
+def table(path):
+    return pd.read_csv(path, dtype={"subject": str, "session": str})
+
+
+def test_z_is_the_plain_encoders_and_speed_is_the_length_of_its_change(model, volumes, tmp_path):
+    out = tmp_path / "$odd #name @here"
+    qc = embed(model, volumes, out)
+    cohort, embeddings = table(volumes / "cohort.csv"), table(out / "embeddings.csv")
+    assert list(embeddings) == ["subject", "session", *(f"z{i}" for i in range(1024))]
+    pd.testing.assert_frame_equal(embeddings.iloc[:, :2], cohort.iloc[:, :2])
+    encoder = plain_encoder().eval()
+    weights = torch.load(model / "models/model.pt").values()
+    encoder.load_state_dict(dict(zip(encoder.state_dict(), weights, strict=True)))
+    images = np.array([nibabel.load(volumes / name).get_fdata(dtype=np.float32) for name in cohort.image])
+    with torch.no_grad():
+        z = encoder(torch.from_numpy(images)[:, None]).numpy()
+    np.testing.assert_allclose(embeddings.iloc[:, 2:], z, atol=1e-4)
+
+    pairs = table(out / "trajectories.csv")
+    assert len(pairs) == 7
+    assert pairs.iloc[2].tolist()[:4] == ["001SECRET", "v0", "v2", 3.0]
+    assert pairs.speed[2] == pytest.approx(np.linalg.norm(z[4] - z[2]) / 3, rel=1e-3)
+    uses = qc.groupby("subject").used_for.agg(lambda each: "+".join(set(each)))
+    assert sorted(uses) == ["", "training", "training", "training", "validation", "validation"]
+
+
+def test_raw_scans_embed_exactly_as_their_preprocessed_volumes(lne, model, raw, preprocessed, tmp_path):
+    rows = table(raw / "cohort.csv")[:3]
+    rows["image"] = [raw / rows.image[0], raw / rows.image[1], "missing.nii"]
+    rows.to_csv(tmp_path / "some.csv", index=False)
+    status, _, errors = lne("embed", model, tmp_path / "some.csv", tmp_path / "raw", "--workers", 1)
+    assert status == 1
+    assert "the file does not exist" in errors
+    assert table(tmp_path / "raw/qc.csv").status.tolist() == ["ok", "ok", "failed"]
+    embed(model, preprocessed, tmp_path / "ready")
+    from_raw, ready = (table(tmp_path / name / "embeddings.csv") for name in ("raw", "ready"))
+    pd.testing.assert_frame_equal(from_raw, ready[:2], atol=1e-5)
+
+
+def test_another_recipe_is_refused(model, make_volumes, tmp_path):
+    with pytest.raises(RefusalError, match=r"recipe 'lne t1w v1 subject', and these have 'lne t1w v1 scan'"):
+        embed(model, make_volumes(tmp_path / "data", [1], alignment="scan"), tmp_path / "out")
+
+
+def test_another_sources_results_are_not_overwritten(model, volumes, tmp_path):
+    embed(model, volumes / "0-0.nii.gz", tmp_path)
+    before = file_digest(tmp_path / "embeddings.csv")
+    with pytest.raises(RefusalError, match="holds a different run"):
+        embed(model, volumes, tmp_path)
+    assert file_digest(tmp_path / "embeddings.csv") == before
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("models/model.pt", None, "training did not end"),
+        ("models/model.pt", b"not a model", "damaged"),
+        ("lne.json", None, "Name the folder that `lne train` wrote"),
+        ("lne.json", b'{"kind": "a training run", "format": 99}', "Upgrade lne"),
+    ],
+)
+def test_a_broken_model_is_refused(model, volumes, tmp_path, name, content, cause):
+    broken = shutil.copytree(model, tmp_path / "model")
+    (broken / name).unlink() if content is None else (broken / name).write_bytes(content)
+    with pytest.raises(RefusalError, match=cause):
+        embed(broken, volumes, tmp_path / "out")

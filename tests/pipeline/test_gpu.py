@@ -1,0 +1,78 @@
+"""The route that a GPU takes. What can be checked of it without one is checked under a CPU's autocast."""
+
+import pandas as pd
+import pytest
+import torch
+from monai.data import Dataset
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from lne.models import Autoencoder, Decoder, Encoder, LNELoss, ProgressionLoss, ProtoNCELoss, cluster
+from lne.pipeline.bundle.runner import run_config
+from lne.pipeline.train import PairBatches, PairDataset, RandMoveTogether, prepare_pairs
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+def step_on(device):
+    rows = [
+        {"subject": i // 2, "years": i % 2, "image": torch.randn(1, 64, 64, 64, device=device)}
+        for i in range(4)
+    ]
+    batches = PairBatches(PairDataset(Dataset(rows), RandMoveTogether(shift=4, rotation=2, flip=0.5)))
+    network = Autoencoder(Encoder(), Decoder()).to(device)
+    weights = {"lambda_proto": 1, "lambda_prog": 1, "other_subjects_only": True}
+    loss = LNELoss(proto_nce=ProtoNCELoss(), progression=ProgressionLoss(), **weights)
+    loss.clusterings = [cluster(torch.randn(2, 1024), torch.arange(2), 2, seed=0).to(device)]
+
+    def step():
+        images, pairs = prepare_pairs(batches[[0, 1]], device, non_blocking=True)
+        with torch.autocast(device):
+            encoded = network(images)
+            terms = loss.terms(encoded, pairs)
+        return encoded, terms
+
+    return step
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = set()
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.names.add(operation.overloadpacket.__name__)
+        return operation(*args, **(kwargs or {}))
+
+
+def test_under_mixed_precision_z_and_the_losses_stay_float32_and_no_value_is_read_back():
+    step = step_on("cpu")
+    with Operations() as operations:
+        encoded, terms = step()
+    assert {value.dtype for value in (*encoded, *terms.values())} == {torch.float32}
+    assert "upsample_trilinear3d" in operations.names
+    assert not operations.names & {"_local_scalar_dense", "nonzero", "masked_select", "_unique2", "equal"}
+
+
+@needs_gpu
+def test_a_step_never_waits_for_the_gpu():
+    step = step_on("cuda")
+    step()[1]["loss"].backward()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        loss = step()[1]["loss"]
+        loss.backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.isfinite()
+
+
+@needs_gpu
+def test_training_picks_the_gpu_and_its_model_embeds_alike_on_a_cpu(volumes, tmp_path):
+    paths = {"dataset_dir": volumes, "bundle_root": tmp_path / "model"}
+    parser = run_config("train.json", {**paths, "epochs": 2}).parser
+    assert parser.get_parsed_content("scans")[0]["image"].is_cuda
+    assert parser.get_parsed_content("train::trainer").amp
+    for device in ("cpu", "cuda"):
+        run_config("inference.json", {**paths, "output_dir": tmp_path / device, "device": device})
+    tables = [pd.read_csv(tmp_path / device / "embeddings.csv") for device in ("cpu", "cuda")]
+    pd.testing.assert_frame_equal(*tables, atol=1e-3)

@@ -1,0 +1,64 @@
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from lne.preprocessing import StripSkull, read_scan, t1w_subject_transform, t1w_transform
+from lne.preprocessing.quality import judge, measure, same_head
+from lne.preprocessing.subject import AlignedVisits, finish_together
+from lne.preprocessing.visit import finish_alone, prepare_visit
+
+
+def rms(first, second):
+    return float((first - second).square().mean().sqrt())
+
+
+@pytest.fixture(scope="module")
+def real_visits(data):
+    return [prepare_visit(read_scan(data / f"ms/patient01/study{n}_T1W.nii.gz")) for n in (1, 2)]
+
+
+def test_the_chain_gives_the_volume_that_a_cohort_of_one_scan_gets(raw):
+    image = read_scan(next(raw.rglob("*.nii.gz")))
+    volume = t1w_transform()(image)
+    assert (volume.shape, volume.dtype) == ((1, 64, 64, 64), torch.float32)
+    assert rms(volume, t1w_subject_transform()([image])[0]) < 1e-3
+
+
+def test_the_subject_transform_gives_the_volumes_that_the_command_writes(raw, preprocessed):
+    sources, outputs = (pd.read_csv(folder / "cohort.csv").image[:2] for folder in (raw, preprocessed))
+    volumes = t1w_subject_transform()([read_scan(raw / name) for name in sources])
+    for volume, name in zip(volumes, outputs, strict=True):
+        assert rms(volume, torch.from_numpy(nibabel.load(preprocessed / name).get_fdata())) < 3e-3
+
+
+def test_two_real_visits_are_closer_when_aligned_together_in_either_order(real_visits):
+    alone = [finish_alone(visit).image for visit in real_visits]
+    together, swapped = (
+        [v.image for v in finish_together(order)] for order in (real_visits, real_visits[::-1])
+    )
+    assert rms(*together) < 0.65 * rms(*alone)
+    assert rms(together[0], swapped[1]) < 1e-3
+
+
+def test_a_mirrored_visit_is_outvoted(data, real_visits):
+    image = read_scan(data / "ms/patient01/study2_T1W.nii.gz")
+    image.affine = torch.diag(torch.tensor([-1.0, 1, 1, 1])).double() @ image.affine
+    agreement = AlignedVisits([*real_visits, prepare_visit(image)]).agreement()
+    assert same_head(agreement).tolist() == [True, True, False]
+    assert same_head(agreement[1:, 1:]).tolist() == [False, False]
+
+
+def test_a_real_mask_overlaps_an_independent_segmentation(data):
+    mask = StripSkull().mask(read_scan(data / "ixi/t1/IXI012-HH-1211_T1.nii.gz"))
+    truth = np.asarray(nibabel.load(data / "ixi/seg/IXI012-HH-1211_seg.nii.gz").dataobj) > 0
+    assert 2 * (mask & truth).sum() / (mask.sum() + truth.sum()) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("name", "status"), [("ixi/t1/IXI175-HH-1570_T1", "ok"), ("ms/patient01/study1_FLAIR", "failed")]
+)
+def test_very_large_ventricles_pass_and_flair_fails(data, name, status):
+    visit = prepare_visit(read_scan(data / f"{name}.nii.gz"))
+    assert judge(measure(visit, finish_alone(visit)))[0] == status
