@@ -88,7 +88,7 @@ def cohort(source: Source) -> None:
     from .cohort import as_csv, read_source, summary
 
     table = read_source(source)
-    sys.stdout.write(as_csv(table))
+    typer.echo(as_csv(table).encode(), nl=False)
     console.print(summary(table))
     missing = [image for image in table.image if not Path(image).is_file()]
     for image in missing[:FAILURES_SHOWN]:

@@ -120,7 +120,8 @@ class RunHandler:
         self.log.open(self.folder)
         console.print(
             f"Training on {len(self.training)} pairs of {len(self.training.subjects)} subjects "
-            f"and validating on {len(self.validation)} of {len(self.validation.subjects)}, on {engine.state.device}."
+            f"and validating on {len(self.validation)} of {len(self.validation.subjects)}, "
+            f"on {engine.state.device}."
         )
 
     def _restore(self, engine: Any) -> None:
