@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 from monai.bundle import ConfigWorkflow
 
 from ..errors import RefusalError
@@ -65,3 +66,13 @@ def check_settings(name: str) -> None:
         fits = type(value) is type(default) or (type(default), type(value)) in ((float, int), (list, tuple))
         if type(default) in _KINDS and not (computed or fits):
             raise RefusalError(f"The setting {key} is {value!r}; it must be {_KINDS[type(default)]}.")
+    _check_device(workflow.parser.get_parsed_content("device"))
+
+
+def _check_device(device: Any) -> None:
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise RefusalError(
+            f"The device {str(device)!r} cannot be used here. Choose cpu, or a GPU that is present: cuda:0."
+        ) from error

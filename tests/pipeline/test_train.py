@@ -93,7 +93,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(lne, run, volumes, monkeyp
     ("options", "cause"),
     [
         (["--seed", 1], "seed was 0 and is now 1"),
-        (["--set", "train::dataset::transform::flip=0"], "flip was @flip_probability and is now 0"),
+        (["--set", "train::augmentation::flip=0"], "flip was @flip_probability and is now 0"),
         (["--epochs", 2], "has had 3 epochs"),
         (["--set", "learning_rat=0.1"], "Did you mean 'learning_rate'"),
         (["--set", "train::max_epochs=1"], "no setting 'train::max_epochs'"),
@@ -102,7 +102,8 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(lne, run, volumes, monkeyp
         (["--set", "unit_length=no"], "must be True or False"),
         (["--set", "val_fraction=10"], "val_fraction must be"),
         (["--set", "val_interval=0"], "every"),
-        (["--set", "device=gpu"], "gpu"),
+        (["--set", "device=gpu"], "device 'gpu' cannot be used"),
+        (["--set", "device=cuda:99"], "device 'cuda:99' cannot be used"),
         (["--epoch", 3], "No such option"),
     ],
 )
