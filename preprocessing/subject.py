@@ -20,6 +20,8 @@ AFFINE = centred_affine(SHAPE, SPACING, GRID_CENTRE)
 # Coarse to fine: every n-th voxel of that space, the smoothing and the tolerance in millimetres.
 LEVELS = ((4, 4.0, 0.1), (2, 2.0, 0.02), (2, 1.2, 0.003))
 BIAS_SIGMA_MM = 12.0
+MIRROR_MARGIN = 0.05
+"""A symmetric phantom fits its mirror image as well as itself, give or take noise."""
 
 
 class AlignedVisits:
@@ -58,10 +60,17 @@ class AlignedVisits:
             self.poses = [fit(Target(points, average), *pair, RIGID, tolerance)[0] for pair in pairs]
 
     def agreement(self) -> np.ndarray:
-        """Return the correlation of every two visits' local contrast inside the brain, as a matrix."""
+        """Return the correlation of every two visits' local contrast inside the brain, as a matrix.
+
+        It is 0 where one visit fits the other's mirror image better than the visit itself: a brain is
+        so nearly symmetric that a flipped scan can correlate as well as a true visit years later.
+        """
         inside = ndimage.binary_erosion((self.mask > 0.99) & self.seen_by_all, iterations=2)
-        detail = [blur(head, AFFINE, 1.5) - blur(head, AFFINE, 5.0) for head in self.heads]
-        return np.nan_to_num(np.corrcoef([image[inside] for image in detail]))
+        inside &= inside[::-1].copy()
+        detail = np.array([blur(head, AFFINE, 1.5) - blur(head, AFFINE, 5.0) for head in self.heads])
+        both = np.nan_to_num(np.corrcoef(detail[:, inside], detail[:, ::-1][:, inside]))
+        direct, mirrored = np.hsplit(both[: len(detail)], 2)
+        return np.where(mirrored > direct + MIRROR_MARGIN, 0, direct)
 
     def _log_shading(self) -> list[np.ndarray]:
         """Return each visit's smooth departure from the visits' geometric mean.
