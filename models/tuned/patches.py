@@ -20,7 +20,8 @@ def patch_moments(images: Tensor) -> tuple[Tensor, Tensor]:
     lags, lag_of_entry = (offsets[:, None] - offsets).abs().unique(return_inverse=True)
     sums, products = torch.zeros(27, dtype=torch.float64), torch.zeros(27, 27, dtype=torch.float64)
     for image in images[:, 0]:
-        padded = functional.pad(image, (2,) * 6)
+        # An edge filter's variance is a small difference of these sums, which float32 would blur.
+        padded = functional.pad(image, (2,) * 6).double()
         flat = padded.view(-1)
         # Over all of space, the sum of two taps' product depends on their lag alone.
         autocorrelation = torch.stack([flat[: len(flat) - lag].dot(flat[lag:]) for lag in lags.tolist()])

@@ -53,7 +53,7 @@ def test_float32_outputs_statistics_and_gradients_match_the_plain_network(count,
         results(n.train(training), images) for n in twins()
     )
     assert values[0].shape == (count, 1024)
-    assert_near(values, plain_values, 1e-4, 0)
+    assert_near(values, plain_values, 1e-5, 0)
     # Rounding can pick the other of two near-equal maxima. The floor is for the biases that a norm cancels.
     assert_near(gradients, plain_gradients, 1e-2, 1e-4 * max(g.norm() for g in plain_gradients))
 
@@ -78,7 +78,7 @@ def test_a_cumulative_average_of_statistics_matches():
     batches = [heads(2), heads(2) + 1]
     for encoder in (ours, plain):
         torch.optim.swa_utils.update_bn(batches, encoder)
-    assert_near(list(ours.buffers()), list(plain.buffers()), 1e-4, 0)
+    assert_near(list(ours.buffers()), list(plain.buffers()), 1e-5, 0)
 
 
 @torch.no_grad()
