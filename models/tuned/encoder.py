@@ -11,6 +11,18 @@ from .chunks import split
 from .normalisation import Moments, activate, column_sums, moments_of, scale_and_shift
 from .patches import patch_moments
 
+SLAB = 8
+"""With no gradient to keep, the first block takes two slabs of so many planes at a time."""
+
+
+def _pool(features: Tensor) -> Tensor:
+    """Max-pool by 2. torch always finds where each maximum was, which only a gradient needs."""
+    if features.requires_grad:
+        return functional.max_pool3d(features, 2)
+    for axis in (2, 3, 4):
+        features = torch.maximum(*features.unflatten(axis, (-1, 2)).unbind(axis + 1))
+    return features
+
 
 def _halves(image: Tensor) -> Tensor:
     """Return a padded (1, X, Y, Z) image as a batch of two overlapping halves, which oneDNN will take."""
@@ -31,8 +43,7 @@ class _FirstBlock(torch.autograd.Function):
             convolved = functional.conv3d(_halves(image), weight, bias)
             pooled, where = functional.max_pool3d(convolved, 2, return_indices=True)
             torch.maximum(pooled, slope * pooled, out=_as_halves(target))
-            if any(ctx.needs_input_grad):
-                maxima.append(where.int())
+            maxima.append(where.int())
             del convolved
         result = result.permute(0, 4, 1, 2, 3)
         ctx.save_for_backward(images, weight, result, *maxima)
@@ -59,6 +70,16 @@ def _as_halves(features: Tensor) -> Tensor:
     return features.unflatten(0, (2, -1)).permute(0, 4, 1, 2, 3)
 
 
+def _in_slabs(images: Tensor, weight: Tensor, bias: Tensor, slope: float) -> Tensor:
+    """`_FirstBlock` without a gradient, in pieces that stay in the processor's cache."""
+    slabs = functional.pad(images, (1,) * 6).unfold(2, SLAB + 2, SLAB).permute(0, 2, 5, 3, 4, 1).flatten(0, 1)
+    parts = (functional.conv3d(part.permute(0, 4, 1, 2, 3), weight, bias) for part in slabs.split(2))
+    pooled = torch.cat([_pool(part).permute(0, 2, 3, 4, 1) for part in parts])
+    return (
+        functional.leaky_relu_(pooled, slope).view(len(images), -1, *pooled.shape[2:]).permute(0, 4, 1, 2, 3)
+    )
+
+
 def _first_block(block: Any, images: Tensor) -> list[Tensor]:
     moments = None
     if block.norm.training:
@@ -67,9 +88,8 @@ def _first_block(block: Any, images: Tensor) -> list[Tensor]:
         moments = Moments(filters @ mean, (filters @ covariance * filters).sum(1), images.numel())
     scale, shift = scale_and_shift(block, moments)
     weight = (block.conv.weight * scale.view(-1, 1, 1, 1, 1)).to(memory_format=torch.channels_last_3d)
-    return [
-        _FirstBlock.apply(chunk, weight, shift, block.activation.negative_slope) for chunk in split(images)
-    ]
+    route = _FirstBlock.apply if weight.requires_grad or shift.requires_grad else _in_slabs
+    return [route(chunk, weight, shift, block.activation.negative_slope) for chunk in split(images)]
 
 
 def _later_block(block: Any, chunks: list[Tensor]) -> list[Tensor]:
@@ -79,7 +99,7 @@ def _later_block(block: Any, chunks: list[Tensor]) -> list[Tensor]:
     pooled, shares, size = [], [], 0
     for chunk in chunks:
         convolved = functional.conv3d(chunk, weight, padding=1)
-        pooled.append(functional.max_pool3d(convolved, 2))
+        pooled.append(_pool(convolved))
         if block.norm.training:
             shares.append(column_sums(convolved))
             size += convolved[:, 0].numel()

@@ -58,6 +58,14 @@ def test_float32_outputs_statistics_and_gradients_match_the_plain_network(count,
     assert_near(gradients, plain_gradients, 1e-2, 1e-4 * max(g.norm() for g in plain_gradients))
 
 
+@pytest.mark.parametrize(("count", "training"), [(1, False), (3, False), (2, True)])
+@torch.no_grad()
+def test_without_gradients_z_matches_the_plain_network(count, training):
+    images = heads(count)
+    ours, plain = (network[0].train(training)(images) for network in twins())
+    assert_near(ours, plain, 1e-5, 0)
+
+
 def test_in_float64_the_rearrangement_is_exact():
     images = heads(2).double()
     (values, gradients), (plain_values, plain_gradients) = (results(n.double(), images) for n in twins())
