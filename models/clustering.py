@@ -50,13 +50,23 @@ def _tempered(phi: Tensor) -> Tensor:
     return MEAN_CONCENTRATION * phi / phi.mean()
 
 
-def cluster(z: Tensor, scan_of_pair: Tensor, k: int, *, seed: int, unit_length: bool = True) -> Clustering:
+def cluster(
+    z: Tensor,
+    scan_of_pair: Tensor,
+    k: int,
+    *,
+    seed: int,
+    unit_length: bool = True,
+    subjects: Tensor | None = None,
+) -> Clustering:
     """Cluster pairs by their first scan into at most `k` clusters.
 
     Args:
         z: (S, D), each distinct first scan once. It weighs as much as the pairs that start with it.
         scan_of_pair: (N,), each pair's row of `z`.
         unit_length: cluster directions and temper φ. False is the paper as printed.
+        subjects: (N,), each pair's subject. A cluster of one subject then counts as a single point: its
+            visits nearly coincide, and so small a φ would win every pair's logit.
     """
     z = z.detach().to("cpu", torch.float64)
     z = functional.normalize(z) if unit_length else z
@@ -71,6 +81,8 @@ def cluster(z: Tensor, scan_of_pair: Tensor, k: int, *, seed: int, unit_length: 
     centroids = totals / torch.bincount(labels, weights)[:, None]
     distances = (z - centroids[labels]).norm(dim=1)
     phi = concentration(distances[scan_of_pair], labels[scan_of_pair])
+    if subjects is not None:
+        phi *= torch.stack([labels[scan_of_pair], subjects]).unique(dim=1)[0].bincount() > 1
     phi = _without_zeros(phi, zero=1e-9 * float(z.norm(dim=1).max()))
     return Clustering(
         centroids.float(), (_tempered(phi) if unit_length else phi).float(), labels[scan_of_pair]

@@ -81,7 +81,11 @@ class ClusterHandler:
         z = encode(self.network.encoder, self.pairs, scans.tolist())
         encoded = time.perf_counter()
         unit_length = self.loss.proto_nce.unit_length
-        found = [cluster(z, scan_of_pair, k, seed=_seed(rng), unit_length=unit_length) for k in self.counts]
+        subjects = torch.tensor([pair.subject for pair in self.pairs.pairs])
+        found = [
+            cluster(z, scan_of_pair, k, seed=_seed(rng), unit_length=unit_length, subjects=subjects)
+            for k in self.counts
+        ]
         self.loss.clusterings = [each.to(device) for each in found]
         self.sampler.update(found, _seed(rng))
         if isinstance(self.pairs.transform, Randomizable):

@@ -32,6 +32,13 @@ def test_a_cluster_at_one_point_takes_the_largest_concentration(pairs_of_the_out
     assert found.concentration.tolist() == pytest.approx([2 / 3 / math.log(13)] * 2)
 
 
+@pytest.mark.parametrize(("last_subject", "distance"), [(3, 2 / 3 / math.log(13)), (4, 0.125 / math.log(12))])
+def test_so_does_a_cluster_of_one_subjects_visits_but_not_of_two_subjects(last_subject, distance):
+    z, subjects = torch.tensor([[0.0], [1], [2], [1000], [1000.25]]), torch.tensor([0, 1, 2, 3, last_subject])
+    found = cluster(z, torch.arange(5), 2, seed=0, unit_length=False, subjects=subjects)
+    assert float(found.concentration[found.labels[-1]]) == pytest.approx(distance)
+
+
 def test_more_clusters_than_distinct_points_gives_one_for_each():
     z = torch.eye(3).repeat(2, 1)
     found = cluster(z, torch.arange(6), 10, seed=0)
