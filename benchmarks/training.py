@@ -1,41 +1,22 @@
-"""Time a step, an epoch and embedding against the plain baseline, in one run. A GPU is used if present.
+"""Time a step and an epoch against the plain baseline, in one run. A GPU is used if present.
 
 Usage: python benchmarks/training.py
 """
 
 import argparse
-import resource
-import statistics
 import tempfile
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import pandas as pd
 import torch
 from plain import plain_decoder, plain_encoder, plain_loss
 from stand_in import lne, write_cohort
+from timing import DEVICE, alone, seconds, show
 from torch.nn import functional
 
 from lne.models import Autoencoder, Decoder, Encoder, LNELoss, Pairs, ProgressionLoss, ProtoNCELoss, cluster
-from lne.pipeline.embed import embed
 
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SCANS = 480
-
-
-def seconds(work: Callable[[], object], repeats: int) -> float:
-    """Return the median time of `work`, after one call to warm up."""
-    times = []
-    for _ in range(repeats + 1):
-        start = time.perf_counter()
-        work()
-        if DEVICE == "cuda":
-            torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
 
 
 def plain_step(count: int) -> float:
@@ -73,32 +54,6 @@ def tuned_step(count: int) -> float:
     return count / seconds(step, 5)
 
 
-@torch.no_grad()
-def encoding(make: Callable[[], torch.nn.Module]) -> float:
-    encoder, images = make().to(DEVICE).eval(), torch.randn(8, 1, 64, 64, 64, device=DEVICE)
-    return len(images) / seconds(lambda: encoder(images), 15)
-
-
-def embedding_files(folder: Path) -> float:
-    return SCANS / seconds(lambda: embed(folder / "model", folder / "data", folder / "embeddings"), 1)
-
-
-def _with_memory(measure: Callable[..., float], *arguments: object) -> tuple[float, float]:
-    return measure(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-
-
-def alone(measure: Callable[..., float], *arguments: object) -> tuple[float, float]:
-    """Return a rate and the peak resident GB, from a fresh process whose allocator has no past."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_with_memory, measure, *arguments).result()
-
-
-def show(name: str, result: tuple[float, float], baseline: tuple[float, float]) -> None:
-    print(
-        f"{name:44}{result[0]:8.1f} a second {result[0] / baseline[0]:6.1f}× {result[1]:6.1f} GB", flush=True
-    )
-
-
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     print(f"torch {torch.__version__} on {DEVICE}, {torch.get_num_threads()} threads")
@@ -112,10 +67,6 @@ def main() -> None:
         memory = lne("train", folder / "data", folder / "model", "--epochs", 3)
         rate = pd.read_csv(folder / "model/metrics.csv").pairs_per_second.median()
         show("lne train epoch, four visits a subject", (rate, memory), step)
-        encoder = alone(encoding, plain_encoder)
-        show("plain encoder, scans in memory", encoder, encoder)
-        show("tuned encoder, scans in memory", alone(encoding, Encoder), encoder)
-        show("embed, from files to tables", alone(embedding_files, folder), encoder)
 
 
 if __name__ == "__main__":
