@@ -4,14 +4,18 @@ Usage: python benchmarks/training.py
 """
 
 import argparse
+import resource
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import pandas as pd
 import torch
 from plain import plain_decoder, plain_encoder, plain_loss
 from stand_in import lne, write_cohort
-from timing import DEVICE, alone, seconds, show
+from timing import DEVICE, in_turn
 from torch.nn import functional
 
 from lne.models import Autoencoder, Decoder, Encoder, LNELoss, Pairs, ProgressionLoss, ProtoNCELoss, cluster
@@ -30,7 +34,7 @@ def plain_step(count: int) -> float:
         plain_loss(encoder, decoder, x1, x2, centroids).backward()
         optimiser.step()
 
-    return count / seconds(step, 3)
+    return count / in_turn([step], 3)[0]
 
 
 def tuned_step(count: int) -> float:
@@ -51,7 +55,23 @@ def tuned_step(count: int) -> float:
         scaler.step(optimiser)
         scaler.update()
 
-    return count / seconds(step, 5)
+    return count / in_turn([step], 5)[0]
+
+
+def _with_memory(measure: Callable[..., float], *arguments: object) -> tuple[float, float]:
+    return measure(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def alone(measure: Callable[..., float], *arguments: object) -> tuple[float, float]:
+    """Return a rate and the peak resident GB, from a fresh process whose allocator has no past."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_with_memory, measure, *arguments).result()
+
+
+def show(name: str, result: tuple[float, float], baseline: tuple[float, float]) -> None:
+    print(
+        f"{name:44}{result[0]:8.1f} a second {result[0] / baseline[0]:6.1f}× {result[1]:6.1f} GB", flush=True
+    )
 
 
 def main() -> None:
