@@ -26,7 +26,7 @@ def flow(velocity: np.ndarray) -> np.ndarray:
 
 def jacobian(displacement: np.ndarray) -> np.ndarray:
     """Return the factor by which each voxel's volume changes."""
-    rows = [np.stack(np.gradient(component, FIELD_SPACING), axis=-1) for component in displacement]
+    rows = [np.stack(list(np.gradient(component, FIELD_SPACING)), axis=-1) for component in displacement]
     for axis, row in enumerate(rows):
         row[..., axis] += 1
     return (rows[0] * np.cross(rows[1], rows[2])).sum(axis=-1, dtype=np.float64)
