@@ -37,7 +37,9 @@ def test_every_pair_comes_once_earlier_first_and_each_scan_is_loaded_once(scans)
     assert sorted(scans.loads) == list(range(6))
 
 
-@pytest.mark.parametrize("transform", [augmentation(), RandAffine(1, 0.1, None, 3, padding_mode="border")])
+@pytest.mark.parametrize(
+    "transform", [augmentation(), RandAffine(1, 0.1, None, 3, padding_mode="border").set_random_state(0)]
+)
 def test_both_scans_get_the_same_augmentation_and_a_new_one_each_time(scans, transform):
     pairs = PairDataset(scans, transform)
     pair, again = pairs[0], pairs[0]
