@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import RefusalError
-from ..folder import MANIFEST
+from ..folder import MANIFEST, digest
 from .canonical import read_cohort
 
 _NIFTI = re.compile(r"(.+)\.nii(\.gz)?", re.IGNORECASE)
@@ -26,6 +26,12 @@ def read_source(source: str | Path) -> pd.DataFrame:
     if (source / MANIFEST).is_file():
         raise RefusalError(f"{source} has no cohort.csv. If its command was cut short, run that again.")
     return _from_names(sorted(path for path in source.rglob("*") if _is_input(path, source)), source)
+
+
+def source_digest(source: Path) -> str:
+    """Return a hash of where a source lies. A folder and its `cohort.csv` are the same source."""
+    table = source / "cohort.csv"
+    return digest(str((table if table.is_file() else source).resolve()))
 
 
 def _is_input(path: Path, root: Path) -> bool:

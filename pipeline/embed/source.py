@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..cohort import read_source
+from ..cohort import read_source, source_digest
 from ..errors import RefusalError
-from ..folder import claimed, digest, file_digest
+from ..folder import claimed, file_digest
 from ..model import TrainedModel
 from ..preprocess import preprocess
 from ..preprocess.volumes import ALIGNMENTS, common_recipe, recipe_name
@@ -32,10 +32,9 @@ class VolumesFor:
             )
         source, self.out = Path(str(source)), Path(str(output_dir))
         self.cohort = read_source(source)
-        table = source / "cohort.csv" if (source / "cohort.csv").is_file() else source
         self.settings = {
             "the digest of the model": file_digest(model.weights)[:12],
-            "the digest of the source's path": digest(str(table.resolve()))[:12],
+            "the digest of the source's path": source_digest(source)[:12],
         }
         if (recipe := common_recipe(list(self.cohort.image))) is not None:
             model.require_recipe(recipe)

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..cohort import file_labels, read_source, write_table
+from ..cohort import file_labels, read_source, source_digest, write_table
 from ..errors import RefusalError
-from ..folder import claimed, digest, write_json
+from ..folder import claimed, write_json
 from ..workers import run_all
 from .subject import RECORDS, Outcome, Scan, inputs_digest, process_subject, read_record
 from .volumes import ALIGNMENTS, recipe_name, recipe_of
@@ -63,8 +63,7 @@ def _scans_by_subject(cohort: pd.DataFrame) -> dict[str, list[Scan]]:
 
 def _require_same_cohort(out: Path, source: Path, subjects: dict[str, list[Scan]]) -> None:
     """A cohort may grow, change or move, but another one must not replace it."""
-    source = source / "cohort.csv" if (source / "cohort.csv").is_file() else source
-    marker = out / RECORDS / f"source-{digest(str(source.resolve()))[:16]}"
+    marker = out / RECORDS / f"source-{source_digest(source)[:16]}"
     if not marker.exists() and any((out / RECORDS).glob("*.json")):
         unchanged = (read_record(out, name)["inputs"] == inputs_digest(s) for name, s in subjects.items())
         if not any(unchanged):

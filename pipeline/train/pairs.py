@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ from monai.data import Dataset
 from torch import Tensor
 
 from ...models import Pairs
+from ..dataset import read_in_parallel
 
 
 class Pair(NamedTuple):
@@ -73,8 +73,7 @@ class PairDataset(torch.utils.data.Dataset):
 
     def read(self, indices: Sequence[int]) -> list[Tensor]:
         """Return scans as the dataset holds them. Those outside the cache are read in parallel."""
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            return [item["image"] for item in pool.map(self.scans.__getitem__, indices)]
+        return [item["image"] for item in read_in_parallel(self.scans, indices)]
 
     def describe(self, numbers: Sequence[int]) -> tuple[list[list[int]], Pairs]:
         """Return the distinct scans of these pairs, by subject, and the pairs as indices into them."""
