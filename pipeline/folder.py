@@ -126,11 +126,9 @@ def claim(
 
 
 @contextmanager
-def claimed(
-    folder: Path, kind: str, settings: dict[str, Any], *, results: tuple[str, ...] = ()
-) -> Iterator[None]:
+def claimed(folder: Path, kind: str, settings: dict[str, Any], **names: tuple[str, ...]) -> Iterator[None]:
     """Hold `claim` for the length of a block."""
-    lock = claim(folder, kind, settings, results=results)
+    lock = claim(folder, kind, settings, **names)
     try:
         yield
     finally:

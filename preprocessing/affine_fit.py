@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from nibabel.affines import apply_affine
-from scipy.linalg import expm
+from nibabel.affines import apply_affine, from_matvec
+from scipy.linalg import expm, polar
 
-from .sampling import blur, sample
+from .sampling import blur_and_thin, sample
 
 # A step is a weighted sum of generators. The first six span the rigid motions, all twelve the affine maps.
 _UNIT = np.eye(16).reshape(4, 4, 4, 4)
@@ -28,20 +28,19 @@ class Target(NamedTuple):
 
 
 class Moving:
-    """The moving image and its gradient, smoothed by `sigma` millimetres."""
+    """The moving image, smoothed by `sigma` millimetres."""
 
     def __init__(self, voxels: np.ndarray, affine: np.ndarray, sigma: float) -> None:
-        self.affine = affine
-        self.voxels = blur(voxels, affine, sigma)
-        self.gradients = np.gradient(self.voxels)
+        self.voxels, self.affine = blur_and_thin(voxels, affine, sigma, spacing=sigma)
 
     def values(self, points: np.ndarray) -> np.ndarray:
         return sample(self.voxels, self.affine, points).astype(np.float64)
 
-    def gradient(self, points: np.ndarray) -> np.ndarray:
-        """Return the (N, 3) change of intensity per millimetre along each world axis."""
-        per_voxel = np.stack([sample(axis, self.affine, points) for axis in self.gradients], axis=1)
-        return per_voxel @ np.linalg.inv(self.affine[:3, :3])
+
+def rigid_part(matrix: np.ndarray, centre: tuple[float, ...]) -> np.ndarray:
+    """Return the rigid map nearest to `matrix` that agrees with it at `centre`."""
+    rotation, _ = polar(matrix[:3, :3])
+    return from_matvec(rotation, apply_affine(matrix, centre) - rotation @ centre)
 
 
 def correlation(first: np.ndarray, second: np.ndarray) -> float:
@@ -64,11 +63,13 @@ def fit(
     """
     homogeneous = np.column_stack([target.points, np.ones(len(target.points))])
     matrix, points = start, apply_affine(start, target.points)
+    with_gradient = np.stack([moving.voxels, *np.gradient(moving.voxels)])
     for _ in range(40):
-        gradient = moving.gradient(points) @ matrix[:3, :3]
+        samples = sample(with_gradient, moving.affine, points)
+        gradient = samples[1:].T @ np.linalg.solve(moving.affine[:3, :3], matrix[:3, :3])
         by_entry = (gradient[:, :, None] * homogeneous[:, None, :]).reshape(-1, 12)
         derivatives = by_entry @ generators[:, :3].reshape(-1, 12).T
-        design = np.column_stack([moving.values(points), homogeneous[:, 3], derivatives])
+        design = np.column_stack([samples[0], homogeneous[:, 3], derivatives])
         gain, _, *step = np.linalg.lstsq(design.T @ design, design.T @ target.values)[0]
         if gain <= 0:
             break

@@ -8,11 +8,11 @@ from monai.transforms import Compose, Transform
 
 from .correct_bias import CorrectBias
 from .denoise import Denoise
+from .recipe import Recipe
 from .register_affine import RegisterAffine
 from .resample import ResampleToTemplate
 from .strip_skull import StripSkull
 from .subject import finish_together
-from .visit import prepare_visit
 from .zscore import ZScore
 
 
@@ -30,7 +30,9 @@ class PreprocessSubject(Transform):
     def __call__(self, images: Sequence[torch.Tensor]) -> list[MetaTensor]:
         if isinstance(images, torch.Tensor):
             raise TypeError("expected a list of one subject's scans; inside a Compose, set map_items=False")
-        volumes = [volume.image for volume in finish_together([prepare_visit(image) for image in images])]
+        recipe = Recipe()
+        visits = [recipe.prepare(image) for image in images]
+        volumes = [volume.image for volume in finish_together(visits, recipe)]
         for image, volume in zip(images, volumes, strict=True):
             volume.meta = {**getattr(image, "meta", {}), **volume.meta}
         return volumes

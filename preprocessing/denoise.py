@@ -11,6 +11,7 @@ from torch.nn import functional
 from .scan import bounding_box, foreground, like, voxels_of
 
 MAD_PER_SIGMA = 0.6745
+BLOCK = 40
 
 
 def noise_level(voxels: np.ndarray, tissue: np.ndarray) -> float:
@@ -25,6 +26,17 @@ def non_local_means(voxels: torch.Tensor, bandwidth: float, radius: int) -> torc
 
     d² is the mean squared difference of the two voxels' 3³ patches. Edges are replicated.
     """
+    # A block at a time, with the rim that its patches reach into, so that the work stays in the cache.
+    result, rim = torch.empty_like(voxels), radius + 1
+    for x, y in product(range(0, voxels.shape[0], BLOCK), range(0, voxels.shape[1], BLOCK)):
+        left, back = min(x, rim), min(y, rim)
+        block = voxels[x - left : x + BLOCK + rim, y - back : y + BLOCK + rim].contiguous()
+        means = _weighted_means(block, bandwidth, radius)
+        result[x : x + BLOCK, y : y + BLOCK] = means[left : left + BLOCK, back : back + BLOCK]
+    return result
+
+
+def _weighted_means(voxels: torch.Tensor, bandwidth: float, radius: int) -> torch.Tensor:
     padded = functional.pad(voxels[None], (1,) * 6, mode="replicate")[0]
     total, weights = voxels.clone(), torch.ones_like(voxels)
     for offset in product(range(-radius, radius + 1), repeat=3):

@@ -4,10 +4,10 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from .affine_fit import correlation
+from .register_affine import fit_to_template
 from .resample import onto_grid
 from .sampling import grid_points, in_view
 from .template import GRID_SHAPE, GRID_SPACING, grid_affine, load_template
@@ -23,11 +23,15 @@ class Limit(NamedTuple):
 
 
 LIMITS = {
-    "template_fit": Limit((0.4, 1), (0.3, 1), "it fits the template poorly: check that it is a T1w head"),
-    "contrast": Limit((1.1, np.inf), (1.0, np.inf), "white matter is too dark for a T1-weighted scan"),
-    "brain_ml": Limit((950, 2000), (700, 2400), "the brain's size is implausible: check the voxel sizes"),
-    "stretch": Limit((1, 1.3), (1, 1.5), "the fit distorts the brain: check the voxel sizes and the mask"),
     "coverage": Limit((0.97, 1), (0.9, 1), "the field of view cuts the brain"),
+    "template_fit": Limit(
+        (0.4, 1), (0.3, 1), "it fits the template poorly: check that it is a whole T1w head"
+    ),
+    "contrast": Limit((1.1, np.inf), (1.0, np.inf), "white matter is too dark for a T1-weighted scan"),
+    "brain_ml": Limit((950, 2050), (750, 2250), "the brain's size is implausible: check the voxel sizes"),
+    "stretch": Limit((1, 1.3), (1, 1.4), "the fit distorts the brain: check the voxel sizes and the mask"),
+    "shear": Limit((0, 8), (0, 15), "the fit skews the brain: check the header's affine and the mask"),
+    "tilt": Limit((0, 60), (0, np.inf), "the head does not lie as its header says: check left and right too"),
 }
 MIN_AGREEMENT = 0.7
 FIT_DEPTH_MM = (3.0, 24.0)
@@ -36,30 +40,42 @@ a scan, which would leave a study without its most atrophied brains."""
 
 
 @cache
-def _template() -> tuple[np.ndarray, ...]:
-    """Return, on the grid, the template, its brain, that brain's outer shell, its grey and white matter."""
+def icbm_to(template: str | None) -> np.ndarray:
+    """Return the map from ICBM152 to the template. The limits were set on ICBM152, so it is always the judge."""
+    return np.eye(4) if template is None else fit_to_template(*load_template(), template)
+
+
+@cache
+def _standard(template: str | None) -> tuple[np.ndarray, ...]:
+    """Return, on the grid, ICBM152, its brain, that brain's outer shell, its grey and white matter."""
     voxels, affine = load_template()
+    affine = icbm_to(template) @ affine
     brain = onto_grid(voxels > 0, affine) > 0.5
-    grey, white = onto_grid(*load_template("grey")) > 0.7, onto_grid(*load_template("white")) > 0.9
+    grey, white = (onto_grid(load_template(kind).voxels, affine) for kind in ("grey", "white"))
     depth = ndimage.distance_transform_edt(brain, GRID_SPACING)
     shell = (depth > FIT_DEPTH_MM[0]) & (depth <= FIT_DEPTH_MM[1])
-    return onto_grid(voxels, affine), brain, shell, grey, white
+    return onto_grid(voxels, affine), brain, shell, grey > 0.7, white > 0.9
 
 
-def measure(visit: Visit, volume: Volume) -> dict[str, float]:
+def measure(visit: Visit, volume: Volume, template: str | None = None) -> dict[str, float]:
     """Return each metric of `LIMITS` for a visit and the volume made from it alone."""
-    template, brain, shell, grey, white = _template()
+    standard, brain, shell, grey, white = _standard(template)
     voxels = volume.image.numpy()[0].astype(np.float64)
     voxels -= voxels.min()
-    points = apply_affine(np.linalg.inv(volume.to_template), grid_points(GRID_SHAPE, grid_affine()))
-    seen = in_view(visit.head.shape, visit.affine, points)
-    scales = np.linalg.svd(volume.to_template[:3, :3], compute_uv=False)
+    points = grid_points(GRID_SHAPE, grid_affine())[brain]
+    linear = np.linalg.solve(icbm_to(template), volume.to_template)[:3, :3]
+    left, scales, right = np.linalg.svd(linear)
+    # The template's three axes, as they lie in the scan. Without shear they are at right angles.
+    axes = np.linalg.inv(linear)
+    axes /= np.linalg.norm(axes, axis=0)
     return {
-        "template_fit": correlation(voxels[shell], template[shell]),
+        "coverage": float(in_view(visit.head.shape, volume.to_template @ visit.affine, points).mean()),
+        "template_fit": correlation(voxels[shell], standard[shell]),
         "contrast": float(np.median(voxels[white]) / max(np.median(voxels[grey]), 1e-6)),
         "brain_ml": float(visit.mask.sum() * abs(np.linalg.det(visit.affine)) / 1000),
         "stretch": float(scales.max() / scales.min()),
-        "coverage": float(seen[brain].mean()),
+        "shear": float(np.degrees(np.arcsin(min(np.abs(np.triu(axes.T @ axes, 1)).max(), 1)))),
+        "tilt": float(np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1)))),
     }
 
 
@@ -69,7 +85,7 @@ def judge(metrics: dict[str, float]) -> tuple[str, str]:
         reasons = [
             f"{limit.meaning} ({name} {metrics[name]:.2f})"
             for name, limit in LIMITS.items()
-            if not getattr(limit, bounds)[0] <= metrics[name] <= getattr(limit, bounds)[1]
+            if name in metrics and not getattr(limit, bounds)[0] <= metrics[name] <= getattr(limit, bounds)[1]
         ]
         if reasons:
             return status, "; ".join(reasons)

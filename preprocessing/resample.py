@@ -15,8 +15,11 @@ RESOLUTION = 4.0
 
 def onto_grid(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
     """Low-pass `voxels`, whose `affine` leads to MNI space, and sample them on the template grid."""
-    smooth = low_pass(voxels.astype(np.float32), affine, RESOLUTION)
-    volume = sample(smooth, affine, grid_points(GRID_SHAPE, grid_affine()), order=3)
+    smooth, affine = low_pass(voxels.astype(np.float32, copy=False), affine, RESOLUTION)
+    points = grid_points(GRID_SHAPE, grid_affine())
+    volume = sample(smooth, affine, points)
+    # The spline is slow, and two thirds of the grid are empty.
+    volume[volume != 0] = sample(smooth, affine, points[volume != 0], order=3)
     # A cubic spline rings beside an edge; no value may leave the input's range.
     return np.clip(volume, min(voxels.min(), 0), max(voxels.max(), 0), dtype=np.float32)
 

@@ -9,6 +9,9 @@ from nibabel.affines import voxel_sizes
 
 from .errors import UnusableScanError
 
+RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
+"""From nibabel's and MONAI's world axes to ITK's, and back."""
+
 
 def voxels_of(image: torch.Tensor) -> torch.Tensor:
     """Return a float32 (X, Y, Z) copy on the CPU, with NaN and infinity as background."""

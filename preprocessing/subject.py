@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
-from nibabel.affines import apply_affine, from_matvec
-from scipy import linalg, ndimage
+from nibabel.affines import apply_affine
+from scipy import ndimage
 
-from .affine_fit import RIGID, Moving, Target, fit
-from .register_affine import fit_to_template
+from .affine_fit import RIGID, Moving, Target, fit, rigid_part
+from .recipe import Recipe
 from .resample import onto_grid
-from .sampling import blur, grid_points, in_view, low_pass, sample
+from .sampling import blur, grid_points, in_view, low_pass, resample, sample
 from .template import GRID_CENTRE, GRID_SHAPE, centred_affine, grid_affine
 from .visit import Visit, Volume, finish_alone
 
@@ -30,29 +30,31 @@ class AlignedVisits:
     def __init__(self, visits: Sequence[Visit]) -> None:
         self.visits = visits
         self.points = grid_points(SHAPE, AFFINE)
-        self.poses = [_rigid_part(np.linalg.inv(visit.to_template)) for visit in visits]
+        self.poses = [rigid_part(np.linalg.inv(visit.to_template), GRID_CENTRE) for visit in visits]
         for level in LEVELS:
             self._refine(*level)
-        self.mask = np.mean([self._view(i, visit.mask) for i, visit in enumerate(visits)], axis=0)
+        self.mask = np.mean([self._view(i, v.mask, v.affine) for i, v in enumerate(visits)], axis=0)
         self.heads = [
-            self._view(i, low_pass(visit.head, visit.affine, 2 * SPACING) / _level(visit))
+            self._view(i, *low_pass(visit.head, visit.affine, 2 * SPACING)) / _level(visit)
             for i, visit in enumerate(visits)
         ]
         self.seen_by_all = self._seen_by_all(self.points)
 
-    def _view(self, index: int, voxels: np.ndarray, points: np.ndarray | None = None) -> np.ndarray:
-        """Sample an array on a visit's grid at points of the subject's space."""
-        affine = np.linalg.inv(self.poses[index]) @ self.visits[index].affine
-        return sample(np.asarray(voxels, np.float32), affine, self.points if points is None else points)
+    def _view(
+        self, index: int, voxels: np.ndarray, affine: np.ndarray, points: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Sample an image in a visit's scanner space at points of the subject's space."""
+        affine = np.linalg.inv(self.poses[index]) @ affine
+        return sample(voxels, affine, self.points if points is None else points)
 
     def _seen_by_all(self, points: np.ndarray) -> np.ndarray:
         views = zip(self.visits, self.poses, strict=True)
-        return np.all([in_view(v.head.shape, v.affine, apply_affine(pose, points)) for v, pose in views], 0)
+        return np.all([in_view(v.head.shape, np.linalg.inv(pose) @ v.affine, points) for v, pose in views], 0)
 
     def _refine(self, stride: int, sigma: float, tolerance: float) -> None:
         points = self.points[::stride, ::stride, ::stride].reshape(-1, 3)
-        in_brain = np.all([self._view(i, v.mask, points) > 0.5 for i, v in enumerate(self.visits)], axis=0)
-        points = points[in_brain]
+        masks = [self._view(i, visit.mask, visit.affine, points) for i, visit in enumerate(self.visits)]
+        points = points[np.min(masks, axis=0) > 0.5]
         images = [Moving(visit.head / _level(visit), visit.affine, sigma) for visit in self.visits]
         for _ in range(2):
             pairs = list(zip(images, self.poses, strict=True))
@@ -89,18 +91,18 @@ class AlignedVisits:
             weights = tissue / (1 + (misfit / (2 * np.median(misfit[tissue]) + 1e-6)) ** 4)
         return fields
 
-    def finish(self) -> list[Volume]:
+    def finish(self, recipe: Recipe) -> list[Volume]:
         """Resample each visit once, with one mask and one affine to the template, and z-score it."""
         # What one visit's field of view cuts off must be missing from all, or it would pass for change.
         mask = blur((self.mask * self.seen_by_all).astype(np.float32), AFFINE, 0.5)
-        to_template = fit_to_template(np.mean(self.heads, axis=0) * mask, AFFINE)
+        to_template = recipe.register(np.mean(self.heads, axis=0) * mask, AFFINE)
         grid_mask = onto_grid(mask, to_template @ AFFINE)
         grid = grid_points(GRID_SHAPE, grid_affine())
         volumes = []
         for visit, pose, shading in zip(self.visits, self.poses, self._log_shading(), strict=True):
             scanner_to_template = to_template @ np.linalg.inv(pose)
             affine = scanner_to_template @ visit.affine
-            own_mask = sample(mask, pose @ AFFINE, grid_points(visit.head.shape, visit.affine))
+            own_mask = resample(mask, pose @ AFFINE, visit.head.shape, visit.affine)
             brain = onto_grid(visit.head * own_mask, affine)
             # The mask's edge falls differently on each visit's voxels; this ratio makes it the same edge.
             brain *= (grid_mask + 1e-3) / (onto_grid(own_mask, affine) + 1e-3)
@@ -113,12 +115,8 @@ def _level(visit: Visit) -> float:
     return float(np.median(visit.head[visit.mask]))
 
 
-def _rigid_part(matrix: np.ndarray) -> np.ndarray:
-    """Return the rigid map nearest to `matrix` that agrees with it at the middle of the brain."""
-    rotation, _ = linalg.polar(matrix[:3, :3])
-    return from_matvec(rotation, apply_affine(matrix, GRID_CENTRE) - rotation @ GRID_CENTRE)
-
-
-def finish_together(visits: Sequence[Visit]) -> list[Volume]:
+def finish_together(visits: Sequence[Visit], recipe: Recipe) -> list[Volume]:
     """Return the volumes of one subject's visits, in their order."""
-    return AlignedVisits(visits).finish() if len(visits) > 1 else [finish_alone(visit) for visit in visits]
+    return (
+        AlignedVisits(visits).finish(recipe) if len(visits) > 1 else [finish_alone(visit) for visit in visits]
+    )

@@ -3,6 +3,7 @@
 from functools import cache
 from typing import Literal, NamedTuple
 
+import nibabel
 import numpy as np
 from nibabel.affines import from_matvec
 from nilearn import datasets
@@ -14,7 +15,7 @@ GRID_SHAPE = (GRID_SIZE,) * 3
 
 
 class Template(NamedTuple):
-    """A read-only image at 1 mm in MNI space, scaled to 0..1."""
+    """A read-only image in MNI space, scaled to 0..1."""
 
     voxels: np.ndarray
     affine: np.ndarray
@@ -42,3 +43,12 @@ def load_template(kind: Literal["t1w", "grey", "white"] = "t1w") -> Template:
     voxels = np.array(image.dataobj, dtype=np.float32, order="C")
     voxels.flags.writeable = False
     return Template(voxels, image.affine)
+
+
+@cache
+def template_at(path: str | None) -> Template:
+    """Return the brain to register to: ICBM152, or a file that holds what `place_template` made."""
+    if path is None:
+        return load_template()
+    image = nibabel.Nifti1Image.from_filename(path)
+    return Template(np.array(image.dataobj, dtype=np.float32, order="C"), image.affine)

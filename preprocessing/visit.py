@@ -7,17 +7,10 @@ import numpy as np
 import torch
 from monai.data import MetaTensor
 
-from .correct_bias import CorrectBias
-from .denoise import Denoise
-from .register_affine import TO_TEMPLATE, RegisterAffine
+from .register_affine import TO_TEMPLATE
 from .resample import onto_grid
-from .sampling import crop
-from .scan import affine_of, bounding_box, like, spacing_of, voxels_of
-from .strip_skull import StripSkull
 from .template import grid_affine
 from .zscore import ZScore
-
-MARGIN_MM = 15
 
 
 @dataclass(frozen=True)
@@ -46,17 +39,6 @@ class Volume(NamedTuple):
     @property
     def to_template(self) -> np.ndarray:
         return self.image.meta[TO_TEMPLATE].numpy()
-
-
-def prepare_visit(image: torch.Tensor) -> Visit:
-    """Do the steps that need no other visit: denoise, find the brain, correct bias, register."""
-    denoised = Denoise()(image)
-    mask = StripSkull().mask(denoised)
-    voxels = voxels_of(denoised).clamp_(min=0).numpy()
-    head = voxels / CorrectBias().field(like(image, voxels * mask))
-    to_template = RegisterAffine().estimate(like(image, head * mask))
-    box = bounding_box(mask, margin=int(np.ceil(MARGIN_MM / spacing_of(image).min())))
-    return Visit(head[box].copy(), mask[box].copy(), crop(affine_of(image), box), to_template)
 
 
 def finish_alone(visit: Visit) -> Volume:

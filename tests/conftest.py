@@ -10,7 +10,8 @@ from scipy import ndimage
 
 from lne.pipeline import cli
 from lne.pipeline.preprocess import preprocess
-from lne.pipeline.preprocess.volumes import recipe_name, write_on_grid
+from lne.pipeline.preprocess.settings import Settings
+from lne.pipeline.preprocess.volumes import write_on_grid
 from lne.pipeline.simulate import simulate
 from lne.pipeline.train import train
 
@@ -63,7 +64,7 @@ def make_volumes():
                 ball = texture * np.clip(26 - radius, 0, 1) * np.clip(radius - (age + 1.5 * visit) / 8, 0, 1)
                 name = f"{subject}-{visit}.nii.gz"
                 voxels = ((ball - ball.mean()) / ball.std()).astype(np.float32)
-                write_on_grid(voxels, folder / name, recipe_name(alignment))
+                write_on_grid(voxels, folder / name, Settings(alignment=alignment).name)
                 rows.append((f"00{subject}SECRET", f"v{visit}", name, 1.5 * visit, age + 1.5 * visit))
         table = pd.DataFrame(rows, columns=["subject", "session", "image", "years", "age"])
         table.to_csv(folder / "cohort.csv", index=False)

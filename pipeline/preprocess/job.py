@@ -1,79 +1,139 @@
 """Preprocessing a cohort into a BIDS derivative."""
 
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from importlib.metadata import version
+from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
+from ...preprocessing.recipe import Recipe
 from ..cohort import file_labels, read_source, source_digest, write_table
 from ..errors import RefusalError
 from ..folder import claimed, write_json
-from ..workers import run_all
-from .subject import RECORDS, Outcome, Scan, inputs_digest, process_subject, read_record
-from .volumes import ALIGNMENTS, recipe_name, recipe_of
+from ..progress import console, tracked
+from ..report.quality import write_quality_page
+from ..workers import Workers
+from .outputs import RECORDS, Record, Scan
+from .own_template import with_template
+from .settings import Settings
+from .stages import Outcome
+from .subject import Subject
+from .verdicts import OVERRIDES, flag_outliers, overrule, read_overrides
+from .volumes import recipe_of
 
 KIND = "preprocessed volumes"
+TIMEOUT_MINUTES = {"fast": 10, "ants": 90}
 
 
 def preprocess(
-    source: str | Path, out: str | Path, *, alignment: str = "subject", workers: int | None = None
+    source: str | PathLike,
+    out: str | Path,
+    *,
+    recipe: str = "fast",
+    alignment: str = "subject",
+    skip: Iterable[str] = (),
+    template: str | Path | None = None,
+    workers: int | None = None,
+    timeout: float | None = None,
 ) -> pd.DataFrame:
-    """Write the volumes of `source`, `cohort.csv` and `qc.csv` to `out`, and return the latter's rows.
+    """Write the volumes of `source`, `cohort.csv`, `qc.csv` and `report.html`, and return the rows of `qc.csv`.
 
-    Run again, it redoes only the subjects whose scans changed or whose files are missing.
+    Run again, it does only what is missing or has changed. `timeout` is the minutes that one scan may take.
     """
-    if alignment not in ALIGNMENTS:
-        raise RefusalError(f"The alignment is {alignment!r}; choose from {', '.join(ALIGNMENTS)}.")
+    settings = Settings(Recipe(recipe, frozenset(skip)), alignment)
     out, cohort = Path(out), read_source(source)
     if all(recipe_of(path) for path in cohort.image):
         raise RefusalError(f"{source} is already preprocessed. Give it to `lne train` or `lne embed`.")
-    subjects = _scans_by_subject(cohort)
-    with claimed(out, KIND, {"recipe": recipe_name(alignment)}):
-        _require_same_cohort(out, Path(source), subjects)
+    with claimed(out, KIND, {}, may_hold=(OVERRIDES,)), Workers(workers) as pool:
+        overrides, stems, out = read_overrides(out, cohort), _stems(cohort), out.absolute()
+        subjects = _subjects(
+            cohort.reindex(columns=["subject", "image", "mask"], fill_value=""), stems, overrides
+        )
+        _require_same_cohort(out, source_digest(source), subjects)
+        if template is not None:
+            settings = with_template(settings, Path(template), out, pool)
         # Until every subject is done, the folder must not pass for a finished one.
-        (out / "cohort.csv").unlink(missing_ok=True)
-        tasks = [(label, scans, out.absolute(), alignment) for label, scans in subjects.items()]
-        outcomes = [
-            each for done in run_all(process_subject, tasks, workers, "Preprocessing") for each in done
-        ]
-        description = {
-            "Name": "Volumes for Longitudinal Neighbourhood Embedding",
-            "BIDSVersion": "1.9.0",
-            "DatasetType": "derivative",
-            "GeneratedBy": [{"Name": "lne", "Version": version("lne-mri")}],
-        }
-        write_json(out / "dataset_description.json", description)
-        verdicts = pd.DataFrame([{"status": o.status, "reason": o.reason, **o.metrics} for o in outcomes])
-        qc = pd.concat([cohort[["subject", "session"]], verdicts.round(4)], axis=1)
+        for name in ("cohort.csv", "qc.csv", "report.html"):
+            (out / name).unlink(missing_ok=True)
+        outcomes = _outcomes(subjects, out, settings, pool, 60 * (timeout or TIMEOUT_MINUTES[recipe]))
+        rows = [outcomes.get(stem, Outcome("failed", "")) for stem in stems]
+        files = pd.DataFrame([row.files for row in rows], columns=["image", "mask", "transform", "picture"])
+
+        verdicts = pd.DataFrame([{"status": row.status, "reason": row.reason, **row.metrics} for row in rows])
+        qc = flag_outliers(
+            cohort[["subject", "session"]].join(verdicts), files.image.dropna().map(out.joinpath)
+        )
+        qc = overrule(qc, overrides, files.image.notna()).round(4).assign(notes=[row.notes for row in rows])
+        sessions = dict(zip(stems, cohort.session, strict=True))
+        shown = {"picture": files.picture, "compared_with": [sessions.get(row.compared_with) for row in rows]}
+        write_quality_page(out / "report.html", qc.assign(**shown), settings.name)
+        _describe(out, settings)
         write_table(qc, out / "qc.csv")
-        write_table(_usable(cohort, outcomes), out / "cohort.csv")
+        write_table(_usable(cohort, files.drop(columns="picture")), out / "cohort.csv")
     return qc
 
 
-def _scans_by_subject(cohort: pd.DataFrame) -> dict[str, list[Scan]]:
-    labels, subjects = file_labels(cohort.subject), {}
-    for subject, rows in cohort.groupby("subject", sort=False):
-        label, sessions = labels[str(subject)], file_labels(rows.session)
-        subjects[label] = [
-            Scan(image, f"sub-{label}/ses-{sessions[session]}/anat/sub-{label}_ses-{sessions[session]}")
-            for image, session in zip(rows.image, rows.session, strict=True)
-        ]
-    return subjects
+def _stems(cohort: pd.DataFrame) -> pd.Series:
+    labels = file_labels(cohort.subject)
+    sessions = cohort.groupby("subject").session.transform(lambda each: each.map(file_labels(each)))
+    return "sub-" + cohort.subject.map(labels) + "_ses-" + sessions
 
 
-def _require_same_cohort(out: Path, source: Path, subjects: dict[str, list[Scan]]) -> None:
+def _subjects(cohort: pd.DataFrame, stems: pd.Series, overrides: pd.DataFrame) -> list[Subject]:
+    subjects: dict[str, Subject] = {}
+    statuses = overrides.status.to_dict()
+    for row, subject, image, mask in cohort.itertuples():
+        each = subjects.setdefault(subject, Subject(stems[row].split("_")[0], [], {}))
+        each.scans.append(Scan(image, mask, stems[row]))
+        if row in statuses:
+            each.overruled[stems[row]] = statuses[row]
+    return list(subjects.values())
+
+
+def _require_same_cohort(out: Path, source: str, subjects: list[Subject]) -> None:
     """A cohort may grow, change or move, but another one must not replace it."""
-    marker = out / RECORDS / f"source-{source_digest(source)[:16]}"
-    if not marker.exists() and any((out / RECORDS).glob("*.json")):
-        unchanged = (read_record(out, name)["inputs"] == inputs_digest(s) for name, s in subjects.items())
-        if not any(unchanged):
+    marker = out / RECORDS / f"source-{source[:16]}"
+    if not marker.exists():
+        earlier = {record.inputs for record in map(Record.read, out.glob(f"{RECORDS}/*/*.json")) if record}
+        if earlier and not any(subject.inputs in earlier for subject in subjects):
             raise RefusalError(f"{out} holds the volumes of another cohort. Use another folder.")
     marker.parent.mkdir(exist_ok=True)
     marker.touch()
 
 
-def _usable(cohort: pd.DataFrame, outcomes: list[Outcome]) -> pd.DataFrame:
-    table = cohort.rename(columns={name: f"source_{name}" for name in ("mask", "transform")})
-    table = table.assign(**{r: [o.files.get(r) for o in outcomes] for r in ("image", "mask", "transform")})
-    table = table.dropna(subset="image")
+def _outcomes(
+    subjects: list[Subject], out: Path, settings: Settings, workers: Workers, seconds: float
+) -> dict[str, Outcome]:
+    """Return each scan's outcome by its stem, and do the subjects that have none yet."""
+    # A thread waits on each subject in hand. One more than the workers keeps them busy and memory bounded.
+    threads = ThreadPoolExecutor(workers.size + 1)
+    try:
+        earlier = list(threads.map(lambda subject: subject.finished_earlier(out, settings), subjects))
+        outcomes = {stem: outcome for done in earlier for stem, outcome in (done or {}).items()}
+        missing = [subject for subject, done in zip(subjects, earlier, strict=True) if done is None]
+        count = sum(len(subject.wanted) for subject in missing)
+        console.print(f"{count} scans to do on {workers.size} workers, {len(outcomes)} done earlier.")
+        futures = [threads.submit(subject.process, out, settings, workers, seconds) for subject in missing]
+        scans = (scan for future in as_completed(futures) for scan in future.result().items())
+        return outcomes | dict(tracked(scans, count, "Preprocessing"))
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+        workers.stop()
+        threads.shutdown()
+
+
+def _describe(out: Path, settings: Settings) -> None:
+    description = {
+        "Name": "Volumes for Longitudinal Neighbourhood Embedding",
+        "BIDSVersion": "1.9.0",
+        "DatasetType": "derivative",
+        "GeneratedBy": [{"Name": "lne", "Version": version("lne-mri"), "Description": settings.name}],
+    }
+    write_json(out / "dataset_description.json", description)
+
+
+def _usable(cohort: pd.DataFrame, files: pd.DataFrame) -> pd.DataFrame:
+    table = cohort.rename(columns={"transform": "source_transform"}).assign(**files).dropna(subset="image")
     return table.assign(years=(table.years - table.groupby("subject").years.transform("min")).round(6))

@@ -16,15 +16,8 @@ from ...preprocessing.template import GRID_SHAPE, grid_affine
 from ..errors import RefusalError
 from ..folder import replacing
 
-ALIGNMENTS = ("subject", "scan")
-RECIPE_VERSION = 1
-"""Goes up whenever the same scans would give other volumes."""
 UNKNOWN_RECIPE = "unknown"
 _READ_ERRORS = (OSError, EOFError, zlib.error, ImageFileError, HeaderDataError)
-
-
-def recipe_name(alignment: str) -> str:
-    return f"lne t1w v{RECIPE_VERSION} {alignment}"
 
 
 def write_on_grid(voxels: np.ndarray, path: Path, description: str) -> None:

@@ -1,17 +1,14 @@
 """A training run's page: loss curves, reconstructions and the arrow field."""
 
-import base64
-import io
 from pathlib import Path
 
-import jinja2
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..folder import replacing
 from .arrows import Arrows, arrow_field
+from .page import png, write_page
 
 CURVES = {
     "loss": "Loss",
@@ -47,12 +44,6 @@ def _reconstructions(images: np.ndarray, decoded: np.ndarray) -> Figure:
     return figure
 
 
-def _png(figure: Figure) -> str:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=110)
-    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
-
-
 def write_training_page(
     path: Path,
     metrics: pd.DataFrame,
@@ -62,15 +53,14 @@ def write_training_page(
     decoded: np.ndarray,
 ) -> None:
     """Write one file that needs no network and names no subject."""
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    page = environment.get_template("training.html").render(
+    write_page(
+        path,
+        "training.html",
         last=metrics.iloc[-1].dropna().to_dict(),
         names=CURVES,
         counts=counts,
         speed=metrics.pairs_per_second.median(),
-        curves=_png(_curves(metrics)),
-        reconstructions=_png(_reconstructions(images, decoded)),
-        arrows=_png(arrow_field({f"{len(each.age)} {side} pairs": each for side, each in arrows.items()})),
+        curves=png(_curves(metrics)),
+        reconstructions=png(_reconstructions(images, decoded)),
+        arrows=png(arrow_field({f"{len(each.age)} {side} pairs": each for side, each in arrows.items()})),
     )
-    with replacing(path) as partial:
-        partial.write_text(page, encoding="utf-8")

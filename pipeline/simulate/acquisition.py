@@ -66,10 +66,8 @@ class Acquisition:
         pose = from_matvec(rotation, centre + self.shift_mm - rotation @ centre)
         points = grid_points(*grid)
         origins = displace(apply_affine(np.linalg.inv(pose), points), to_baseline, head.map_affine)
-        voxels = low_pass(head.voxels, head.affine, np.linalg.norm(grid[1][:3, :3], axis=0).min())
-        signal = np.maximum(sample(voxels, head.affine, origins, order=3), 0) * self.bias_field(
-            points - centre
-        )
+        smooth = low_pass(head.voxels, head.affine, np.linalg.norm(grid[1][:3, :3], axis=0).min())
+        signal = np.maximum(sample(*smooth, origins, order=3), 0) * self.bias_field(points - centre)
         real, imaginary = self.noise * rng.standard_normal((2, *signal.shape), dtype=np.float32)
         magnitude = TISSUE_INTENSITY * self.gain * np.hypot(signal + real, imaginary)
         return np.rint(magnitude.clip(0, np.iinfo(np.int16).max)).astype(np.int16)

@@ -34,7 +34,7 @@ def jacobian(displacement: np.ndarray) -> np.ndarray:
 
 def displace(points: np.ndarray, displacement: np.ndarray, affine: np.ndarray) -> np.ndarray:
     """Move (..., 3) world points by a displacement on the grid of `affine`."""
-    return points + np.stack([sample(component, affine, points) for component in displacement], axis=-1)
+    return points + np.moveaxis(sample(displacement, affine, points), 0, -1)
 
 
 def smooth_noise(shape: tuple[int, ...], length_mm: float, rng: np.random.Generator) -> np.ndarray:

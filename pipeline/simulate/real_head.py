@@ -9,10 +9,11 @@ from sklearn.cluster import KMeans
 
 from ...preprocessing import UnusableScanError, read_scan
 from ...preprocessing.quality import judge, measure
+from ...preprocessing.recipe import Recipe
 from ...preprocessing.sampling import grid_points, low_pass, sample
 from ...preprocessing.scan import affine_of, voxels_of
 from ...preprocessing.template import GRID_CENTRE, centred_affine
-from ...preprocessing.visit import finish_alone, prepare_visit
+from ...preprocessing.visit import finish_alone
 from .head import FIELD_SPACING, Head
 from .template_head import ventricle_region
 
@@ -22,14 +23,14 @@ MAP_SHAPE = (96, 112, 100)
 def real_head(path: str | Path) -> Head:
     """Read a raw T1-weighted head. Its voxels are only rescaled; the maps come from a cleaned copy."""
     image = read_scan(path)
-    visit = prepare_visit(image)
+    visit = Recipe().prepare(image)
     status, reason = judge(measure(visit, finish_alone(visit)))
     if status == "failed":
         raise UnusableScanError(reason)
     centre = apply_affine(np.linalg.inv(visit.to_template), GRID_CENTRE)
     map_affine = centred_affine(MAP_SHAPE, FIELD_SPACING, tuple(centre))
     points = grid_points(MAP_SHAPE, map_affine)
-    cleaned = sample(low_pass(visit.head, visit.affine, FIELD_SPACING), visit.affine, points)
+    cleaned = sample(*low_pass(visit.head, visit.affine, FIELD_SPACING), points)
     brain = sample(visit.mask.astype(np.float32), visit.affine, points) > 0.5
 
     intensities = cleaned[brain][::10, None]

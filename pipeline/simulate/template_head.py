@@ -22,9 +22,7 @@ MUSCLE = 0.6
 
 
 def _on_grid(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
-    return sample(
-        low_pass(voxels.astype(np.float32), affine, FIELD_SPACING), affine, grid_points(SHAPE, AFFINE)
-    )
+    return sample(*low_pass(voxels.astype(np.float32), affine, FIELD_SPACING), grid_points(SHAPE, AFFINE))
 
 
 @cache

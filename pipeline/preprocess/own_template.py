@@ -1,0 +1,42 @@
+"""Keeping a user's own template in the output folder, as the workers register to it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ...preprocessing import UnusableScanError, read_scan
+from ...preprocessing.nifti import as_nifti
+from ...preprocessing.own_template import place_template
+from ...preprocessing.template import Template
+from ..cohort import image_digest
+from ..errors import RefusalError
+from ..folder import replacing, write_json
+from ..progress import console
+from ..workers import WorkerLostError, Workers
+from .settings import Settings
+
+
+def _placed(path: str) -> tuple[Template, list[list[float]]]:
+    template, move = place_template(read_scan(path))
+    return template, move.tolist()
+
+
+def with_template(settings: Settings, source: Path, out: Path, workers: Workers) -> Settings:
+    """Return `settings` with the template in `source`."""
+    content = image_digest(str(source))[:8]
+    kept = out / f"template-{content}.nii.gz"
+    try:
+        template, move = workers.submit(_placed, str(source.absolute())).result()
+    except (UnusableScanError, WorkerLostError) as error:
+        raise RefusalError(f"The template {source} cannot be used: {error}.") from error
+    if move != np.eye(4).tolist():
+        if "register" in settings.recipe.skip:
+            raise RefusalError(
+                f"{source} is not in MNI space, so its scans need moving. Do not skip register."
+            )
+        console.print(f"{source} is not in MNI space, so it was moved there rigidly: see {kept}.")
+    write_json(out / f"template-{content}.json", {"GivenToPlacedRAS": move})
+    with replacing(kept) as partial:
+        as_nifti(*template, "mni").to_filename(partial)
+    return replace(settings, recipe=replace(settings.recipe, template=str(kept)), template_digest=content)

@@ -1,0 +1,53 @@
+"""The choices that decide what volume a scan becomes, and the names that they go by."""
+
+from dataclasses import dataclass, field
+
+from ...preprocessing.recipe import STEPS, TOOLS, Recipe
+from ..errors import RefusalError
+from ..folder import digest
+
+ALIGNMENTS = ("subject", "scan")
+RECIPE_VERSION = 2
+"""Goes up whenever the same scans would give other volumes."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A run's choices. `template_digest` stands for the content of a user's own template."""
+
+    recipe: Recipe = field(default_factory=Recipe)
+    alignment: str = "subject"
+    template_digest: str = ""
+
+    def __post_init__(self) -> None:
+        choices = [("--recipe", self.recipe.tools, TOOLS), ("--alignment", self.alignment, ALIGNMENTS)]
+        for option, given, known in [*choices, *(("--skip", step, STEPS) for step in self.recipe.skip)]:
+            if given not in known:
+                raise RefusalError(f"{option} is {given!r}; choose from {', '.join(known)}.")
+
+    @property
+    def name(self) -> str:
+        """What a volume's header and a model call these settings. It fits NIfTI's 80 characters."""
+        words = [f"lne t1w v{RECIPE_VERSION}", self.recipe.tools, self.alignment]
+        if self.recipe.skip:
+            words.append("skip=" + ",".join(sorted(self.recipe.skip)))
+        if self.template_digest:
+            words.append(f"template={self.template_digest}")
+        return " ".join(words)
+
+    @property
+    def label(self) -> str:
+        """The part of a file's name that keeps volumes of other settings from being overwritten."""
+        if self.recipe.skip or self.template_digest:
+            return "x" + digest(self.name)[:8]
+        return self.recipe.tools + self.alignment.capitalize()
+
+    @property
+    def space(self) -> str:
+        return "custom" if self.template_digest else "MNI152NLin2009aSym"
+
+
+def repeatable_settings(name: str) -> Settings | None:
+    """Return the settings of this name, if they take a raw scan through every step with nothing else given."""
+    known = (Settings(Recipe(tools), alignment) for tools in TOOLS for alignment in ALIGNMENTS)
+    return next((settings for settings in known if settings.name == name), None)

@@ -1,0 +1,39 @@
+"""Making a user's own template fit the grid."""
+
+import numpy as np
+import torch
+from nibabel.affines import apply_affine
+
+from .affine_fit import rigid_part
+from .errors import UnusableScanError
+from .quality import LIMITS, judge, measure
+from .recipe import Recipe
+from .scan import affine_of, foreground, voxels_of
+from .template import GRID_CENTRE, Template
+from .visit import finish_alone
+
+NEAR_MM = 10.0
+JUDGED_BY = ("contrast", "brain_ml", "stretch", "coverage")
+
+
+def place_template(image: torch.Tensor) -> tuple[Template, np.ndarray]:
+    """Return a T1-weighted template's brain where the grid is, and the rigid map that put it there.
+
+    A template that already lies in MNI space keeps its coordinates, so that its atlases fit the volumes.
+    One that still has its skull is stripped.
+    """
+    voxels = voxels_of(image).clamp_(min=0).numpy()
+    foreground(voxels)
+    signal_ml = np.count_nonzero(voxels) * abs(np.linalg.det(affine_of(image))) / 1000
+    stripped = ["strip"] if signal_ml < LIMITS["brain_ml"].usable[1] else []
+    visit = Recipe(skip=frozenset(["denoise", "bias", *stripped])).prepare(image)
+    metrics = measure(visit, finish_alone(visit))
+    status, reason = judge({name: metrics[name] for name in JUDGED_BY})
+    if status == "failed":
+        raise UnusableScanError(reason)
+    move = np.linalg.inv(rigid_part(np.linalg.inv(visit.to_template), GRID_CENTRE))
+    points = apply_affine(visit.affine, np.argwhere(visit.mask)[::100])
+    if np.linalg.norm(apply_affine(move, points) - points, axis=1).max() < NEAR_MM:
+        move = np.eye(4)
+    brain = visit.head * visit.mask
+    return Template(brain / brain.max(), move @ visit.affine), move

@@ -1,0 +1,113 @@
+"""Which tool does each step, which steps the data has already had, and the template."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from nibabel.affines import from_matvec
+from nibabel.orientations import io_orientation
+from scipy import ndimage
+from torch.nn import functional
+
+from .affine_fit import rigid_part
+from .correct_bias import CorrectBias
+from .denoise import Denoise
+from .errors import UnusableScanError
+from .register_affine import fit_to_template
+from .sampling import crop, resample
+from .scan import affine_of, bounding_box, foreground, like, spacing_of, voxels_of
+from .strip_skull import StripSkull
+from .visit import Visit
+
+TOOLS = ("fast", "ants")
+STEPS = ("denoise", "bias", "strip", "register")
+MARGIN_MM = 15
+MAX_WORKING_VOXELS = 320**3
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The steps up to registration.
+
+    Attributes:
+        tools: `fast` for this package's transforms, or `ants` for ANTs' and deepbet's defaults.
+        skip: those of `STEPS` that are left out.
+        template: a file that holds what `place_template` made, or None for ICBM152.
+    """
+
+    tools: str = "fast"
+    skip: frozenset[str] = frozenset()
+    template: str | None = None
+
+    def prepare(self, image: torch.Tensor, mask: torch.Tensor | None = None) -> Visit:
+        """Do the steps that need no other visit. `mask` is the brain, on any grid in the scan's space."""
+        image = _within_memory(image)
+        affine, clean = affine_of(image), self._by_ants if self.tools == "ants" else self._fast
+        head, brain = clean(image, mask)
+        to_template = self.register(head * brain, affine)
+        if mask is None and not np.array_equal(io_orientation(to_template @ affine), io_orientation(affine)):
+            # The head does not lie as its header says, and the skull stripper knows only upright heads.
+            head, brain = clean(
+                like(image, voxels_of(image), rigid_part(to_template, (0, 0, 0)) @ affine), None
+            )
+            to_template = self.register(head * brain, affine)
+        box = bounding_box(brain, margin=int(np.ceil(MARGIN_MM / spacing_of(image).min())))
+        return Visit(head[box].copy(), brain[box].copy(), crop(affine, box), to_template)
+
+    def register(self, brain: np.ndarray, affine: np.ndarray) -> np.ndarray:
+        """Return the map from a stripped brain's RAS millimetres to the template's."""
+        if "register" in self.skip:
+            return np.eye(4)
+        if self.tools == "ants":
+            from . import ants_steps
+
+            return ants_steps.fit_to_template(brain, affine, self.template)
+        return fit_to_template(brain, affine, self.template)
+
+    def _fast(self, image: torch.Tensor, mask: torch.Tensor | None) -> tuple[np.ndarray, np.ndarray]:
+        denoised = image if "denoise" in self.skip else Denoise()(image)
+        brain = self._brain(denoised, mask, StripSkull(), image)
+        head = voxels_of(denoised).clamp_(min=0).numpy()
+        if "bias" not in self.skip:
+            head /= CorrectBias().field(like(image, head * brain))
+        return head, brain
+
+    def _by_ants(self, image: torch.Tensor, mask: torch.Tensor | None) -> tuple[np.ndarray, np.ndarray]:
+        from . import ants_steps
+
+        head, affine = voxels_of(image).clamp_(min=0).numpy(), affine_of(image)
+        foreground(head)
+        if "denoise" not in self.skip:
+            head = ants_steps.denoise(head, affine)
+        if "bias" not in self.skip:
+            head = ants_steps.correct_bias(head, affine)
+        return head, self._brain(like(image, head), mask, StripSkull(size=256), image)
+
+    def _brain(
+        self, image: torch.Tensor, mask: torch.Tensor | None, stripper: StripSkull, raw: torch.Tensor
+    ) -> np.ndarray:
+        if mask is not None:
+            inside = (voxels_of(mask).numpy() > 0).astype(np.float32)
+            brain = resample(inside, affine_of(mask), image.shape[1:], affine_of(image)) > 0.5
+            if not brain.any():
+                raise UnusableScanError("its mask is empty or lies elsewhere: check that it is this scan's")
+            return brain
+        if "strip" in self.skip:
+            # Denoising spreads a stripped brain's edge, so the outline is read off the scan as it came.
+            voxels = voxels_of(raw).numpy()
+            foreground(voxels)
+            return ndimage.binary_fill_holes(voxels > 0)
+        return stripper.mask(image)
+
+
+def _within_memory(image: torch.Tensor) -> torch.Tensor:
+    """Average neighbouring voxels of a very large scan, finest axis first, so that a worker can hold it."""
+    shape, spacing, factors = np.array(image.shape[-3:]), spacing_of(image), np.ones(3, int)
+    while np.prod(shape // factors) > MAX_WORKING_VOXELS:
+        factors[np.argmin(spacing * factors)] += 1
+    if (factors == 1).all():
+        return image
+    binned = functional.avg_pool3d(torch.Tensor.as_subclass(image, torch.Tensor).float(), factors.tolist())
+    affine = affine_of(image) @ from_matvec(np.diag(factors), (factors - 1) / 2)
+    return MetaTensor(binned, affine=torch.from_numpy(affine))
