@@ -5,7 +5,7 @@ from .correct_bias import CorrectBias
 from .denoise import Denoise
 from .dictionary import CorrectBiasd, Denoised, RegisterAffined, ResampleToTemplated, StripSkulld, ZScored
 from .errors import UnusableScanError
-from .nifti import read_scan
+from .reading import read_scan
 from .register_affine import RegisterAffine
 from .resample import ResampleToTemplate
 from .strip_skull import StripSkull

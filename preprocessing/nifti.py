@@ -1,65 +1,103 @@
-"""Reading a raw scan from a NIfTI file, and writing one back."""
+"""Reading NIfTI and MGZ files, and writing NIfTI."""
 
 import zlib
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 import nibabel
 import numpy as np
-import torch
-from monai.data import MetaTensor
-from nibabel.affines import voxel_sizes
+from nibabel.affines import apply_affine
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.filebasedimages import ImageFileError
+from nibabel.freesurfer import mghformat
+from nibabel.openers import ImageOpener
 from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
 
 from .errors import UnusableScanError
+from .geometry import NO_ORIENTATION, Stored, check_affine, check_shape, is_invertible, shear_notes
 
-MAX_VOXELS = 640**3
-MIN_SLICES = 16
-FIELD_OF_VIEW_MM = (60.0, 600.0)
-_MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
+MAX_DISAGREEMENT_MM = 0.5
+# By the low three bits of xyzt_units: metres and microns. Anything else counts as millimetres.
+_MILLIMETRES = {1: 1000.0, 3: 0.001}
+_DAMAGE = (
+    *(OSError, EOFError, zlib.error, ValueError, KeyError, TypeError, OverflowError),
+    *(ImageFileError, HeaderDataError, WrapStructError, mghformat.MGHError),
+)
 
 
-def read_scan(path: str | Path) -> MetaTensor:
-    """Read one 3D NIfTI scan as a channel-first `MetaTensor` that holds no header field but the affine.
-
-    The sform places the scan, or the qform where there is no sform.
-
-    Raises:
-        UnusableScanError: the file is missing or damaged, or is not one oriented 3D scan of a head's size.
-    """
-    if not Path(path).is_file():
-        raise UnusableScanError("the file does not exist")
+def read_file(path: Path) -> Stored:
+    """Read a file that nibabel knows, if its header describes one oriented scan of a head's size."""
+    if path.stat().st_size == 0:
+        raise UnusableScanError("the file is empty")
     try:
-        image = nibabel.load(path, mmap=False)
-        if not isinstance(image, nibabel.Nifti1Pair):
-            raise UnusableScanError("the file is not NIfTI: convert it, for example with dcm2niix")
-        affine = _checked_affine(image)
-        voxels = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
-    except (ImageFileError, HeaderDataError, OSError, EOFError, zlib.error) as error:
-        cause = "is not readable" if isinstance(error, PermissionError) else "is damaged or is not NIfTI"
-        raise UnusableScanError(f"the file {cause} ({type(error).__name__})") from error
-    return MetaTensor(torch.from_numpy(np.ascontiguousarray(voxels))[None], affine=torch.from_numpy(affine))
+        image: Any = nibabel.load(path, mmap=False)
+        if isinstance(image, nibabel.AnalyzeImage) and not isinstance(image, nibabel.Nifti1Pair):
+            raise UnusableScanError(f"{NO_ORIENTATION} (it is Analyze, not NIfTI)")
+        if not isinstance(image, nibabel.Nifti1Pair | nibabel.MGHImage):
+            raise ImageFileError
+        check_shape(image.shape)
+        if image.get_data_dtype().kind not in "iuf":
+            raise UnusableScanError(f"expected real-valued voxels, got {image.get_data_dtype()}")
+        affine, notes = _mgh_affine(image) if isinstance(image, nibabel.MGHImage) else _nifti_affine(image)
+        check_affine(affine, image.shape)
+        return Stored(_voxels(image), affine, notes)
+    except (UnusableScanError, PermissionError):
+        raise
+    except FileNotFoundError as error:
+        raise UnusableScanError("the other file of the hdr/img pair does not exist") from error
+    except ImageFileError as error:
+        raise UnusableScanError(
+            "the file is damaged, or is not NIfTI, a whole hdr/img pair or MGZ; for DICOM, name the folder"
+        ) from error
+    except _DAMAGE as error:
+        raise UnusableScanError(f"the file is truncated or damaged ({type(error).__name__})") from error
 
 
-def _checked_affine(image: nibabel.Nifti1Pair) -> np.ndarray:
-    shape, header = image.shape, image.header
-    if len(shape) < 3 or min(shape[:3]) < MIN_SLICES or np.prod(shape[3:]) > 1:
-        raise UnusableScanError(f"expected one 3D scan of {MIN_SLICES} slices or more, got shape {shape}")
-    if np.prod(shape, dtype=float) > MAX_VOXELS:
-        raise UnusableScanError(f"the shape {shape} is over the limit of {MAX_VOXELS:,} voxels")
-    if image.get_data_dtype().kind not in "iuf":
-        raise UnusableScanError(f"expected real-valued voxels, got {image.get_data_dtype()}")
+def _voxels(image: Any) -> np.ndarray:
+    proxy = image.dataobj
+    layout = (proxy.shape[:3], proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
+    with ImageOpener(image.file_map["image"].filename) as file:
+        voxels = np.asarray(ArrayProxy(file, layout, mmap=False), np.float32)
+        # gzip tests its checksum only at the end of the file, where nibabel never arrives.
+        file.read(2**20)
+    return voxels
+
+
+def _mgh_affine(image: Any) -> tuple[np.ndarray, list[str]]:
+    """nibabel makes up an orientation where the file has none, and sets the flag. So read the flag itself."""
+    with ImageOpener(image.file_map["image"].filename) as file:
+        header = np.frombuffer(file.read(mghformat.header_dtype.itemsize), mghformat.header_dtype)[0]
+    if not header["goodRASFlag"]:
+        raise UnusableScanError(NO_ORIENTATION)
+    return np.array(image.affine, np.float64), []
+
+
+def _nifti_affine(image: Any) -> tuple[np.ndarray, list[str]]:
+    """Return the sform, or the qform where there is no usable sform, in millimetres."""
+    header = image.header
     if header["sform_code"] == 0 and header["qform_code"] == 0:
-        raise UnusableScanError("the header has no orientation, so left cannot be told from right")
-    affine = np.array(image.affine, dtype=np.float64)
-    affine[:3] *= _MILLIMETRES.get(header.get_xyzt_units()[0], 1.0)
-    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine) < 4:
-        raise UnusableScanError("the header's affine is singular or not finite")
-    extent = voxel_sizes(affine) * shape[:3]
-    if extent.min() < FIELD_OF_VIEW_MM[0] or extent.max() > FIELD_OF_VIEW_MM[1]:
-        size = " × ".join(f"{length:.0f}" for length in extent)
-        raise UnusableScanError(f"a field of view of {size} mm does not fit a head: check the voxel sizes")
-    return affine
+        raise UnusableScanError(NO_ORIENTATION)
+    unit = np.diag([_MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)] * 3 + [1.0])
+    try:
+        qform = unit @ header.get_qform() if header["qform_code"] else None
+    except (ValueError, HeaderDataError):
+        qform = None
+    sform = unit @ header.get_sform()
+    if header["sform_code"] == 0 or not is_invertible(sform):
+        if qform is None:
+            raise UnusableScanError("the header's affine is singular or not finite")
+        return qform, ["the sform is singular or not finite: used the qform"] * bool(header["sform_code"])
+    notes = shear_notes(sform, "sform")
+    if qform is not None and is_invertible(qform):
+        corners = np.array(list(product(*((0, size - 1) for size in image.shape[:3]))))
+        apart = np.linalg.norm(apply_affine(sform, corners) - apply_affine(qform, corners), axis=1).max()
+        if np.linalg.det(sform) * np.linalg.det(qform) < 0:
+            notes.append("the sform and qform disagree on left and right: used the sform")
+        elif apart > MAX_DISAGREEMENT_MM:
+            notes.append(f"the sform and qform disagree by up to {apart:.1f} mm: used the sform")
+    return sform, notes
 
 
 def as_nifti(voxels: np.ndarray, affine: np.ndarray, space: str) -> nibabel.Nifti1Image:

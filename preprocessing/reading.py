@@ -1,0 +1,35 @@
+"""Reading a raw scan, whichever format it has."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+
+from .dicom import read_series
+from .errors import UnusableScanError
+from .nifti import read_file
+
+
+def read_scan(path: str | Path) -> MetaTensor:
+    """Read one 3D scan as a channel-first `MetaTensor` that holds no header field but the affine.
+
+    `path` is a NIfTI-1 or -2 file, either file of a hdr/img pair, an MGZ file, or a folder with one DICOM
+    series. `meta["notes"]` says which rule placed a scan whose header is in doubt, and is otherwise empty.
+
+    Raises:
+        UnusableScanError: the file is missing or damaged, or is not one oriented 3D scan of a head's size.
+    """
+    if path == "":
+        raise UnusableScanError("no scan is named or was found for this row")
+    path = Path(path)
+    try:
+        if not (path.is_file() or path.is_dir()):
+            raise UnusableScanError("the file does not exist")
+        voxels, affine, notes = read_series(path) if path.is_dir() else read_file(path)
+    except OSError as error:
+        raise UnusableScanError(f"the file is not readable ({error.strerror})") from error
+    tensor = torch.from_numpy(np.ascontiguousarray(voxels, np.float32))[None]
+    image = MetaTensor(tensor, affine=torch.from_numpy(affine))
+    image.meta["notes"] = "; ".join(notes)
+    return image
