@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from .cli_source import reads_source
 from .errors import RefusalError
 from .progress import console
 
@@ -23,8 +24,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Source = Annotated[
-    Path, Argument(help="A cohort table, a folder with cohort.csv or NIfTI files, or one image.")
+SourcePath = Annotated[
+    Path, Argument(help="A table, a BIDS, ADNI or preprocessed folder, a folder of scans, or one scan.")
 ]
 Out = Annotated[Path, Argument(help="A new folder, or the one in which this command stopped.")]
 Workers = Annotated[
@@ -61,6 +62,7 @@ def demo(out: Out, workers: Workers = None) -> None:
 
 
 @app.command()
+@reads_source
 def simulate(
     out: Out,
     source: Annotated[Path | None, Option("--from", help="Age these real heads, not the template.")] = None,
@@ -75,30 +77,43 @@ def simulate(
     workers: Workers = None,
 ) -> None:
     """Write a raw longitudinal cohort with known truth."""
+    from .cohort import announce
     from .simulate import simulate
 
+    if source is not None:
+        announce(source, raw=True)
     settings: dict[str, Any] = {"subjects": subjects, "visits": visits, "seed": seed, "spacing": spacing}
     failures = simulate(out, source=source, workers=workers, **settings)
     _end(f"simulated scans, cohort.csv and truth.csv to {out}.", ["lne", "preprocess", out, "DATA"], failures)
 
 
 @app.command()
-def cohort(source: Source) -> None:
+@reads_source
+def cohort(
+    source: SourcePath,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Write the table here, not to stdout.")
+    ] = None,
+    no_images: Annotated[bool, Option("--no-images", help="Check the table alone.")] = False,
+) -> None:
     """Check a cohort, and print its canonical table."""
-    from .cohort import as_csv, read_source, summary
+    from .cohort import as_csv, check, save
 
-    table = read_source(source)
-    typer.echo(as_csv(table).encode(), nl=False)
-    console.print(summary(table))
-    missing = [image for image in table.image if not Path(image).is_file()]
-    for image in missing[:FAILURES_SHOWN]:
-        console.print(f"Missing: {image or 'a row has no image'}")
+    table, missing = check(source, images=not no_images)
+    if output is None:
+        typer.echo(as_csv(table).encode(), nl=False)
+    else:
+        save(table, output, source)
+        console.print(f"Wrote {output}")
+        if (table.image != "").any():
+            console.print(f"Next: {shlex.join(['lne', 'preprocess', str(output), 'DATA'])}")
     raise typer.Exit(1 if missing else 0)
 
 
 @app.command()
+@reads_source
 def preprocess(
-    source: Source,
+    source: SourcePath,
     out: Out,
     workers: Workers = None,
     alignment: Annotated[
@@ -106,8 +121,10 @@ def preprocess(
     ] = "subject",
 ) -> None:
     """Turn raw T1-weighted scans into 64³ volumes, and judge each."""
+    from .cohort import announce
     from .preprocess import preprocess
 
+    announce(source, raw=True)
     qc = preprocess(source, out, alignment=alignment, workers=workers)
     counts = ", ".join(f"{(qc.status == status).sum()} {status}" for status in ("ok", "flagged", "failed"))
     _end(f"volumes, cohort.csv and qc.csv to {out}: {counts}.", ["lne", "train", out, "MODEL"], _failures(qc))
@@ -146,17 +163,20 @@ def train(
 
 
 @app.command()
+@reads_source
 def embed(
     model: Annotated[Path, Argument(help="A folder that `lne train` wrote.")],
-    source: Source,
+    source: SourcePath,
     out: Out,
     workers: Workers = None,
 ) -> None:
     """Write z for each scan, raw or preprocessed, and the speed of each pair."""
+    from .cohort import announce
     from .embed import embed
 
+    announce(source)
     qc = embed(model, source, out, workers=workers)
-    _end(f"embeddings.csv, trajectories.csv and qc.csv to {out}.", failures=_failures(qc))
+    _end(f"embeddings.csv, trajectories.csv, cautions.csv and qc.csv to {out}.", failures=_failures(qc))
 
 
 @app.command()

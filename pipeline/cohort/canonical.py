@@ -1,50 +1,67 @@
-"""The canonical cohort table: one row a scan, each subject's scans in order of time."""
+"""From a table whose columns have their roles to the canonical one: a row a scan, in order of time."""
 
 from pathlib import Path
 
 import pandas as pd
 
 from ..errors import RefusalError
-from .table import read_table
-from .timing import clocks, years_since_first
+from .cells import iso_dates
+from .columns import DATES, FIRST, closed
+from .conversion import COLUMN, with_conversion
+from .findings import ROW, Findings, some
+from .join import with_labels
+from .pairs import REPEAT_OF
+from .source import Source
+from .timing import CAUTION, with_time
+from .visits import in_visits, warn_of_similar_ids, without_repeated_rows
 
-PROBLEMS_SHOWN = 20
+MAX_PAIRS = 10_000_000
 
 
-def _repeats(table: pd.DataFrame, columns: list[str], complaint: str) -> list[str]:
-    known = table[columns].replace("", None).dropna().assign(row=lambda rows: rows.index)
-    first = known.groupby(columns).row.transform("first")
-    return [f"rows {first[row]} and {row}: {complaint}" for row in known.index[first != known.row]]
-
-
-def read_cohort(path: Path) -> pd.DataFrame:
-    """Read and check a table. `image` comes back absolute, `years` and `age` as numbers, the rest as text.
-
-    Raises:
-        RefusalError: with every problem and its row. A missing image is none: that scan fails alone.
-    """
-    table = read_table(path)
-    if table.empty:
-        raise RefusalError(f"{path} lists no scans.")
-    problems = [f"row {row}: the subject is empty." for row in table.index[table.subject == ""]]
-    found = clocks(table, problems)
-    if not problems:
-        table["years"] = years_since_first(table.subject, found, problems)
-        table = table.assign(**{clock.name: clock.years for clock in found if clock.name == "age"})
-        table = table.sort_values(["subject", "years"], kind="stable")
-        by_time = (table.groupby("subject").cumcount() + 1).astype(str)
-        table["session"] = (
-            table.session.where(table.session != "", by_time) if "session" in table else by_time
+def canonical(table: pd.DataFrame, source: Source, findings: Findings) -> pd.DataFrame:
+    """Check the rows, time and order them, and join their labels. `ROW` stays, as the last column."""
+    findings.problems += [f"{row}: the subject is empty." for row in table[ROW][table.subject == ""]]
+    table = table[table.subject != ""]
+    sizes = table.subject.value_counts()
+    if (sizes * (sizes - 1) // 2).sum() > MAX_PAIRS:
+        raise RefusalError(
+            f"{source} forms over {MAX_PAIRS:,} pairs, the limit: {sizes.index[0]!r} alone has "
+            f"{sizes.iloc[0]} scans. Name the subjects' column with --column subject=NAME."
         )
-        folder = path.resolve().parent
-        table["image"] = [cell and str(folder / cell.replace("\\", "/")) for cell in table.image]
-        problems += _repeats(table, ["subject", "session"], "the same subject and session. Keep one.")
-        problems += _repeats(
-            table, ["subject", "years"], "no time between two scans. Keep one, or date them."
+    warn_of_similar_ids(table, findings)
+    # A cell that could not be read is a problem already, and would come up again as a missing time.
+    readable = not findings.problems
+    unscanned = _visits_without_scan(table, source, findings)
+    table = pd.concat([without_repeated_rows(table[~unscanned], findings), table[unscanned]]).sort_index()
+    table = with_time(table, findings, explain=readable)
+    given = table.get(COLUMN)
+    if "diagnosis" in table and given is None and source.labels is None:
+        table = with_conversion(table, table, "years", source, findings)
+    table = table[~unscanned[table.index]]
+    table = table.assign(years=(table.years - table.groupby("subject").years.transform("min")).round(6))
+    table = in_visits(table, findings)
+    if source.labels is not None:
+        table = with_labels(table, Path(source.labels), source, findings)
+    if source.horizon and not findings.problems and not any(n.startswith(COLUMN) for n in findings.notes):
+        raise RefusalError(
+            f"--horizon has no effect. It needs a table with no {COLUMN} column, or --labels, with a timed "
+            "diagnosis of CN, MCI or dementia at each visit, which changes in at least one subject."
         )
-        problems += _repeats(table, ["image"], "the same image. Keep one.")
-    if problems:
-        more = [f"and {len(problems) - PROBLEMS_SHOWN} more"] * (len(problems) > PROBLEMS_SHOWN)
-        raise RefusalError("\n  ".join([f"{path} cannot be used:", *problems[:PROBLEMS_SHOWN], *more]))
-    first = [name for name in ("subject", "session", "image", "years", "age") if name in table]
-    return table[first + [name for name in table if name not in first]].reset_index(drop=True)
+    marks = [name for name in (REPEAT_OF, CAUTION) if (table[name] != "").any()]
+    table = closed(table.assign(**{name: iso_dates(table[name]) for name in table.filter(DATES)}))
+    first = [*FIRST, *table.filter(["age"])]
+    others = [name for name in table if name not in (*first, REPEAT_OF, CAUTION, ROW)]
+    return table[[*first, *others, *marks, ROW]].reset_index(drop=True)
+
+
+def _visits_without_scan(table: pd.DataFrame, source: Source, findings: Findings) -> pd.Series:
+    """ADNIMERGE has a row for every visit, and a scan ID only where there was a scan."""
+    if source.images is None or "scan_id" not in table or (table.scan_id == "").all():
+        return pd.Series(False, table.index)
+    unscanned = (table.scan_id == "") & (table.image == "")
+    if unscanned.any():
+        findings.notes.append(
+            f"{unscanned.sum()} rows have no scan ID, and count only for their diagnosis: "
+            f"{some(table[ROW][unscanned], 3)}."
+        )
+    return unscanned

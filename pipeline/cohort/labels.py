@@ -15,10 +15,11 @@ def file_labels(ids: Iterable[str]) -> dict[str, str]:
     An ID that is not one already, or that differs from another only in case, gains a hash.
     """
     plain = {each: re.sub("[^A-Za-z0-9]", "", each.removeprefix("sub-"))[:MAX_LENGTH] for each in ids}
-    uses = Counter(label.lower() for label in plain.values())
+    hashed = {each: f"{label}x{digest(each)[:8]}" for each, label in plain.items()}
+    uses = Counter(label.lower() for label in [*plain.values(), *hashed.values()])
     return {
         each: label
         if label and label == each.removeprefix("sub-") and uses[label.lower()] == 1
-        else f"{label}x{digest(each)[:8]}"
+        else hashed[each]
         for each, label in plain.items()
     }

@@ -1,63 +1,103 @@
-"""Finding the scans behind a SOURCE: a table, a folder or one image."""
+"""Reading any SOURCE: a table, a folder or one image."""
 
-import re
+import os
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from ..errors import RefusalError
-from ..folder import MANIFEST, digest
-from .canonical import read_cohort
+from ..folder import MANIFEST
+from .canonical import canonical
+from .cells import present
+from .columns import Choices
+from .dicom import with_dicom_fields
+from .findings import ROW, Findings
+from .folders import read_folder, with_unknown_times
+from .images import with_images
+from .layouts import read_layout
+from .scans import IMAGE_SUFFIX, is_dicom
+from .source import AnySource, Source
 
-_NIFTI = re.compile(r"(.+)\.nii(\.gz)?", re.IGNORECASE)
-_BIDS = re.compile(r"sub-(?P<subject>[^_]+)(_ses-(?P<session>[^_]+))?(?P<rest>(_[^_]+)*)_(?P<suffix>[^_]+)")
+PROBLEMS_SHOWN = 20
+PATHS = ("image", "mask")
 
 
-def read_source(source: str | Path) -> pd.DataFrame:
-    """Return the canonical table of a table, a folder with `cohort.csv`, a folder of NIfTI, or one image."""
-    source = Path(source)
-    if not source.exists():
+def read_source(source: AnySource) -> pd.DataFrame:
+    """Return the canonical table. `image` and `mask` are absolute, times and ages numbers, the rest text.
+
+    Raises:
+        RefusalError: with the problems and their rows. A missing image is none: that scan fails alone.
+    """
+    findings = Findings()
+    table = examine(Source.of(source), findings)
+    findings.refuse_problems(source, PROBLEMS_SHOWN)
+    return table.drop(columns=ROW)
+
+
+def table_path(source: Source) -> Path | None:
+    """Return the table that a source is or holds, or None if it is only scans."""
+    path = Path(source)
+    if not path.exists():
         raise RefusalError(f"{source} does not exist.")
-    if source.is_file():
-        return _from_names([source], source.parent) if _NIFTI.fullmatch(source.name) else read_cohort(source)
-    if (source / "cohort.csv").is_file():
-        return read_cohort(source / "cohort.csv")
-    if (source / MANIFEST).is_file():
+    if path.is_file():
+        if is_dicom(path):
+            raise RefusalError(f"{source} is one DICOM file. Name the folder of its series.")
+        return None if IMAGE_SUFFIX.search(path.name) else path
+    if (path / "cohort.csv").is_file():
+        return path / "cohort.csv"
+    if (path / MANIFEST).is_file():
         raise RefusalError(f"{source} has no cohort.csv. If its command was cut short, run that again.")
-    return _from_names(sorted(path for path in source.rglob("*") if _is_input(path, source)), source)
+    return None
 
 
-def source_digest(source: Path) -> str:
-    """Return a hash of where a source lies. A folder and its `cohort.csv` are the same source."""
-    table = source / "cohort.csv"
-    return digest(str((table if table.is_file() else source).resolve()))
+def examine(source: Source, findings: Findings, *, need_images: bool = True) -> pd.DataFrame:
+    """Return the canonical table with `ROW`. It can be trusted only if `findings` gained no problem."""
+    choices = Choices(source.columns, source.date_order)
+    choices.check()
+    if source.images is not None and not Path(source.images).is_dir():
+        raise RefusalError(f"--images {source.images} is not a folder.")
+    if source.pattern is not None and source.images is None:
+        raise RefusalError("--pattern needs --images, the folder to look in.")
+    if (path := table_path(source)) is not None:
+        table, folder = _from_table(path, source, choices, findings, need_images)
+    elif source.images is not None:
+        raise RefusalError(f"--images goes with a table, and {source} is none.")
+    else:
+        table = read_folder(Path(source), choices, findings, need_images=need_images)
+        folder = Path(source) if Path(source).is_dir() else Path(source).parent
+    start = str(folder.resolve())
+    for name in table.filter(PATHS):
+        paths = [cell and _absolute(start, cell) for cell in table[name].tolist()]
+        table[name] = pd.Series(paths, table.index, dtype=str)
+    if need_images:
+        table = with_dicom_fields(table, list(source.columns), findings)
+    return canonical(table if path else with_unknown_times(table, findings), source, findings)
 
 
-def _is_input(path: Path, root: Path) -> bool:
-    """Tell a raw image from hidden files, derivatives and lne's own output."""
-    relative = path.relative_to(root)
-    name = _NIFTI.fullmatch(path.name)
-    return (
-        name is not None
-        and ((bids := _BIDS.fullmatch(name[1])) is None or bids["suffix"].lower() in ("t1w", "t1"))
-        and not any(part.startswith(".") or part == "derivatives" for part in relative.parts)
-        and not any((root / parent / MANIFEST).exists() for parent in relative.parents)
-    )
+def _absolute(start: str, cell: str) -> str:
+    path = os.path.join(start, os.path.expanduser(cell.replace("\\", "/")))  # noqa: PTH111, PTH118
+    # After a linked folder, `..` leads elsewhere than it seems to.
+    folder, name = os.path.split(path)
+    return os.path.normpath(f"{os.path.realpath(folder)}/{name}" if ".." in cell else path)
 
 
-def _from_names(paths: list[Path], root: Path) -> pd.DataFrame:
-    """Group scans by BIDS names; any other file is a subject of its own. Names tell no time."""
-    rows = []
-    for path in paths:
-        stem = _NIFTI.sub(r"\1", path.relative_to(root).as_posix())
-        bids = _BIDS.fullmatch(stem.rpartition("/")[2])
-        who = (f"sub-{bids['subject']}", (bids["session"] or "1") + bids["rest"]) if bids else (stem, "1")
-        rows.append((*who, str(path.absolute())))
-    table = pd.DataFrame(rows, columns=["subject", "session", "image"])
+def _from_table(
+    path: Path, source: Source, choices: Choices, findings: Findings, need_images: bool
+) -> tuple[pd.DataFrame, Path]:
+    """Return the rows, and the folder that their paths start from."""
+    table = read_layout(path, choices, findings, source.sheet)
     if table.empty:
-        raise RefusalError(f"{root} holds neither cohort.csv nor T1-weighted .nii or .nii.gz files.")
-    if len(twice := table.image[table.duplicated(["subject", "session"])]):
-        raise RefusalError(f"{twice.iloc[0]} names the same scan as another file. List the scans in a table.")
-    table["years"] = np.where(table.subject.duplicated(keep=False), np.nan, 0.0)
-    return table.sort_values("subject", kind="stable", ignore_index=True)
+        findings.refuse_problems(path, PROBLEMS_SHOWN)
+        raise RefusalError(f"{path} lists no scans.")
+    for name in table.filter([*PATHS, "scan_id"]):
+        table[name] = present(table[name]).reindex(table.index, fill_value="")
+    table["session"] = table.get("session", "")
+    has_paths = "image" in table and (table.image != "").any() and source.pattern is None
+    if source.images is not None and not has_paths:
+        table = with_images(table, Path(source.images), source.pattern, source.label_window, findings)
+    elif "image" not in table and need_images:
+        raise RefusalError(
+            f"{path} has no column 'image'. Name the one with paths with --column image=NAME, or the scans' "
+            "folder with --images DIR. `lne cohort --no-images` checks the table alone."
+        )
+    return table.assign(image=table.get("image", "")), Path(source.images or path.resolve().parent)

@@ -1,14 +1,35 @@
-"""A cohort in a sentence or two, for a person to check against what they know of it."""
+"""A cohort in a few sentences, for a person to check against what they know of it."""
 
 import pandas as pd
 
+from .cells import present
+from .conversion import COLUMN
+from .findings import some
+from .pairs import left_out_phrase, pairs_of
 
-def summary(cohort: pd.DataFrame) -> str:
-    visits = cohort.groupby("subject").size()
-    text = f"{len(cohort)} scans of {len(visits)} subjects form {(visits * (visits - 1) // 2).sum()} pairs."
-    gaps = cohort.groupby("subject").years.diff().dropna()
-    if len(gaps):
-        text += f" Visits are {gaps.min():.2f} to {gaps.max():.2f} years apart."
+
+def _spread(values: pd.Series, digits: int) -> str:
+    low, median, high = (f"{value:.{digits}f}" for value in values.quantile([0, 0.5, 1]))
+    return f"{low} to {high} years, median {median}"
+
+
+def summary(cohort: pd.DataFrame) -> list[str]:
+    pairs = pairs_of(cohort)
+    used = pairs[pairs.left_out == ""]
+    lines = [
+        f"{len(cohort)} scans of {cohort.subject.nunique()} subjects form {len(used)} pairs for training."
+    ]
+    if len(used) < len(pairs):
+        lines.append(f"Left out of training: {left_out_phrase(pairs)}.")
+    if len(used):
+        lines.append(f"Intervals: {_spread(used.interval, 2)}.")
+        if not any(len(present(cohort[name])) for name in cohort.filter(["scanner", "field_strength"])):
+            lines.append("Nothing names the scanner or field strength, so a change of them cannot be seen.")
     if "age" in cohort and cohort.age.notna().any():
-        text += f" Ages run from {cohort.age.min():.1f} to {cohort.age.max():.1f}."
-    return text
+        lacking = f" {cohort.age.isna().sum()} scans have none." if cohort.age.isna().any() else ""
+        lines.append(f"Ages: {_spread(cohort.age, 1)}.{lacking}")
+    for name in cohort.filter(["diagnosis", COLUMN]):
+        groups = cohort.subject.groupby(present(cohort[name])).nunique()
+        if len(groups):
+            lines.append(f"Subjects by {name}: {some((f'{g} {count}' for g, count in groups.items()), 12)}.")
+    return lines

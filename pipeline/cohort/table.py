@@ -1,36 +1,121 @@
-"""Delimited text to a table of strings, and back."""
+"""Delimited text or a workbook to a table of strings, and back."""
 
 import csv
 import io
 import re
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from charset_normalizer import from_bytes
+from python_calamine import CalamineError
 
 from ..errors import RefusalError
 from ..folder import replacing
+from .findings import ROW, Findings
 
-REQUIRED = ("subject", "image")
-KNOWN = (*REQUIRED, "session", "years", "days", "date", "age", "mask")
 MAX_BYTES = 200 * 2**20
 HEADER_WITHIN_LINES = 50
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 # A spreadsheet runs a cell that starts like this, unless it is a plain number or follows an apostrophe.
 _FORMULA = re.compile(r"'*(?![+-]?\d*[.,]?\d+([eE][+-]?\d+)?$)[=+\-@\t\r].")
 
+Rows = list[tuple[int, list[str]]]
+"""Each row's number in the file, and its cells. The first is the header."""
+Score = Callable[[list[str]], int]
+"""How much a row's cells look like the header that is wanted; 0 if they are not it."""
 
-def _header(lines: list[str], path: Path) -> tuple[int, str]:
-    """Return the index of the line that names the required columns, and its separator."""
-    for index, line in enumerate(lines[:HEADER_WITHIN_LINES]):
-        for separator in ",;\t|":
-            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if set(REQUIRED) <= {cell.strip().lower() for cell in cells}:
-                return index, separator
-    raise RefusalError(
-        f"{path} has no header row with the columns 'subject' and 'image'. "
-        "Save it as CSV or TSV, with one row a scan and those two names."
-    )
+
+class NoHeaderError(RefusalError):
+    """No row of a file is the header that is wanted."""
+
+
+def read_table(
+    path: Path, score: Score, findings: Findings, *, sheet: str | None = None, prefix: str = ""
+) -> pd.DataFrame:
+    """Return every cell below the header as text, and in `ROW` the row's number after `prefix`."""
+    if not path.is_file():
+        raise RefusalError(f"{path} does not exist, or is not a file.")
+    if path.stat().st_size > MAX_BYTES:
+        raise RefusalError(f"{path} is over {MAX_BYTES >> 20} MB, the limit for a cohort table.")
+    in_workbook = path.suffix.lower() in WORKBOOKS
+    (_, names), *rows = _sheet_rows(path, score, sheet, findings) if in_workbook else _text_rows(path, score)
+    if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise RefusalError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
+    width, kept = max(index for index, name in enumerate(names) if name) + 1, {}
+    for number, row in rows:
+        if not any(row) or row == names:
+            continue
+        if len(row) < width or (any(row[width:]) and not in_workbook):
+            findings.problems.append(
+                f"{prefix}row {number}: {len(row)} cells under {width} column names. "
+                "Give every column a cell, and quote any that holds the separator."
+            )
+        else:
+            kept[f"{prefix}row {number}"] = row[:width]
+    table = pd.DataFrame(list(kept.values()), columns=names[:width], dtype=str)
+    return table.loc[:, table.columns != ""].assign(**{ROW: pd.Series(list(kept), dtype=str)})
+
+
+def _text_rows(path: Path, score: Score) -> Rows:
+    lines = list(io.StringIO(str(from_bytes(path.read_bytes()).best() or ""), newline=None))
+    try:
+        for separators in (",;\t|", " "):
+            scores = {
+                (index, each): score(next(csv.reader([line], delimiter=each, skipinitialspace=True), []))
+                for index, line in enumerate(lines[:HEADER_WITHIN_LINES])
+                for each in separators
+            }
+            if any(scores.values()):
+                return list(_records(lines, *max(scores, key=scores.__getitem__)))
+    except csv.Error as error:
+        raise RefusalError(f"{path} is not a readable table ({error}). Check its quotes.") from error
+    raise NoHeaderError
+
+
+def _records(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    # The added line ends up inside a cell if a quote is never closed, which would swallow the rows after it.
+    reader = csv.reader([*lines[start:], "\0"], delimiter=separator, skipinitialspace=True)
+    number = start + 1
+    for row in reader:
+        if row == ["\0"]:
+            return
+        if row and row[-1].endswith("\0"):
+            raise csv.Error(f"row {number} opens a quote that is never closed")
+        yield number, [_unescaped(cell.strip()) for cell in row]
+        number = start + reader.line_num + 1
+
+
+def _sheet_rows(path: Path, score: Score, wanted: str | None, findings: Findings) -> Rows:
+    try:
+        sheets = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="calamine")
+    except CalamineError as error:
+        raise RefusalError(
+            f"{path} is not a readable workbook ({error}). Save it again, or as CSV."
+        ) from error
+    if wanted is not None and wanted not in sheets:
+        raise RefusalError(f"{path} has no sheet {wanted!r}. Its sheets are {', '.join(map(repr, sheets))}.")
+    found = {}
+    for name in sheets if wanted is None else [wanted]:
+        rows = [[_sheet_cell(cell) for cell in row] for row in sheets[name].fillna("").to_numpy().tolist()]
+        scores = [score(row) for row in rows[:HEADER_WITHIN_LINES]]
+        if any(scores):
+            found[name] = list(enumerate(rows, 1))[scores.index(max(scores)) :]
+    if not found:
+        raise NoHeaderError
+    first, *others = found
+    if others:
+        findings.warnings.append(
+            f"Only the sheet {first!r} of {path.name} was read, not {', '.join(map(repr, others))}. "
+            "--sheet chooses another of SOURCE."
+        )
+    return found[first]
+
+
+def _sheet_cell(cell: str) -> str:
+    return _unescaped(cell.strip().removesuffix(" 00:00:00"))
 
 
 def _unescaped(cell: str) -> str:
@@ -41,38 +126,13 @@ def _escaped(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    """Return every cell as text, indexed by its line in the file. Known column names are lower-cased."""
-    if path.stat().st_size > MAX_BYTES:
-        raise RefusalError(f"{path} is over {MAX_BYTES >> 20} MB, the limit for a cohort table.")
-    lines = list(io.StringIO(str(from_bytes(path.read_bytes()).best() or ""), newline=None))
-    try:
-        start, separator = _header(lines, path)
-        reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-        rows = {}
-        for row in reader:
-            rows[start + reader.line_num] = [_unescaped(cell.strip()) for cell in row]
-    except csv.Error as error:
-        raise RefusalError(f"{path} is not a readable table ({error}). Check its quotes.") from error
-    names = [name.lower() if name.lower() in KNOWN else name for name in rows.pop(min(rows))]
-    if repeated := {name for name in names if name and names.count(name) > 1}:
-        raise RefusalError(f"{path} has two columns named {repeated.pop()!r}. Rename one.")
-    rows = {line: row for line, row in rows.items() if any(row)}
-    width = max(index for index, name in enumerate(names) if name) + 1
-    for line, row in rows.items():
-        if any(row[width:]) or len(row) < width:
-            raise RefusalError(
-                f"{path}, row {line}: {len(row)} cells under {width} column names. "
-                f"Give every column a cell, and quote any that holds {separator!r}."
-            )
-    table = pd.DataFrame([row[:width] for row in rows.values()], list(rows), names[:width], dtype=str)
-    return table.loc[:, table.columns != ""]
-
-
 def as_csv(table: pd.DataFrame) -> str:
     """Return a CSV in which no text can run as a formula. `read_table` undoes the escape."""
-    text = {name: table[name].map(_escaped) for name in table.select_dtypes(exclude="number")}
-    return table.assign(**text).rename(columns=_escaped).to_csv(index=False, lineterminator="\n")
+    table = table.copy()
+    for name in table.select_dtypes(exclude="number"):
+        if (risky := table[name].astype(str).str.startswith(tuple("'=+-@\t\r"), na=False)).any():
+            table.loc[risky, name] = table.loc[risky, name].map(_escaped)
+    return table.rename(columns=_escaped).to_csv(index=False, lineterminator="\n")
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:

@@ -1,16 +1,21 @@
 """When each scan was taken, from whichever of `days`, `date`, `years` and `age` a table has."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from .findings import ROW, Findings, some
+
 DAYS_PER_YEAR = 365.25
 MAX_YEARS = 125
-MISSING = ("", "na", "n/a", "nan", "#n/a", "null", "none", "-", ".")
+CLOCKS = ("date", "days", "years", "age")
+ONE_DAY = 0.002
 # Two columns may differ by their rounding and this much more before they contradict each other.
 SLACK_YEARS = 0.1
+CAUTION = "time_caution"
+"""The column that marks a time as `WHOLE_YEARS` or `UNKNOWN`, so that a second reading knows it too."""
+WHOLE_YEARS, UNKNOWN = "whole years", "unknown"
 
 
 class Clock(NamedTuple):
@@ -21,82 +26,119 @@ class Clock(NamedTuple):
     step: float
 
 
-def _present(cells: pd.Series) -> pd.Series:
-    return cells[~cells.str.lower().isin(MISSING)]
+def _steps(values: pd.Series) -> pd.Series:
+    """Return the coarsest of 1, 0.1, 0.01 and a day that each value is a multiple of."""
+    fits = [values.round(digits) == values for digits in range(3)]
+    return pd.Series(np.select(fits, [1, 0.1, 0.01], ONE_DAY), values.index).where(values.notna())
 
 
-def numbers(cells: pd.Series, problems: list[str]) -> pd.Series:
-    """Parse a column with a decimal point or comma. Missing cells become NaN."""
-    present = _present(cells)
-    values = pd.to_numeric(present.str.replace(",", "."), errors="coerce").astype(float)
-    unclear = ~np.isfinite(values)
-    if cells.name == "days":
-        unclear |= present.str.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}")
-    for row, cell in present[unclear].items():
-        problems.append(f"row {row}: {cells.name} is {cell!r}. Write a plain number, no thousands separator.")
-    return values[~unclear].reindex(cells.index)
-
-
-def dates(cells: pd.Series, problems: list[str]) -> pd.Series:
-    """Parse a column of dates to days, if only one order of day, month and year reads them all."""
-    present = _present(cells)
-    iso = pd.to_datetime(present.where(present.str.match(r"\d{4}\D?\d\d?\D?\d")), format="ISO8601",
-                         errors="coerce", utc=True)  # fmt: skip
-    readings = [iso] if iso.notna().all() else _other_readings(present)
-    if len(readings) == 1 or (readings and all(readings[0].equals(other) for other in readings)):
-        return ((readings[0] - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)).reindex(cells.index)
-    row = (readings[0] != readings[-1]).idxmax() if readings else iso.isna().idxmax()
-    cause = "reads both day-first and month-first" if readings else "cannot be read with the others"
-    problems.append(f"row {row}: the date {cells[row]!r} {cause}. Write dates as 2021-03-04.")
-    return pd.Series(np.nan, cells.index)
-
-
-def _other_readings(cells: pd.Series) -> list[pd.Series]:
-    words = cells.map(lambda cell: " ".join(re.findall(r"\d+|[^\W\d]+", re.sub(r"\s\d+:\d\d.*", "", cell))))
-    orders = ("%d %m", "%m %d", "%d %b", "%b %d", "%d %B", "%B %d")
-    formats = [f"{order} {year}" for order in orders for year in ("%Y", "%y")] + ["%Y %m %d"]
-    readings = [pd.to_datetime(words, format=each, errors="coerce", utc=True) for each in formats]
-    return [reading for reading in readings if reading.notna().all()]
-
-
-def _step(values: pd.Series) -> float:
-    return next((10.0**-n for n in range(3) if values.dropna().round(n).equals(values.dropna())), 0.002)
-
-
-def clocks(table: pd.DataFrame, problems: list[str]) -> list[Clock]:
+def _clocks(table: pd.DataFrame) -> list[Clock]:
     """Return the table's time columns, the most precise first."""
-    found = []
-    for name in ("years", "days", "date", "age"):
-        if name not in table:
-            continue
-        values = (dates if name == "date" else numbers)(table[name], problems)
-        if name in ("days", "date"):
-            found.append(Clock(name, values / DAYS_PER_YEAR, 0.002))
-        else:
-            found.append(Clock(name, values, _step(values)))
-        if name == "age":
-            for row in table.index[(values < 0) | (values > MAX_YEARS)]:
-                problems.append(f"row {row}: an age of {table.age[row]} is not in years.")
+    found = [
+        Clock(name, table[name] / DAYS_PER_YEAR, ONE_DAY)
+        if name in ("days", "date")
+        else Clock(name, table[name], _steps(table[name]).min())
+        for name in CLOCKS
+        if name in table and table[name].notna().any()
+    ]
     return sorted(found, key=lambda clock: clock.step)
 
 
-def years_since_first(subjects: pd.Series, found: list[Clock], problems: list[str]) -> pd.Series:
-    """Return each scan's time by the most precise column that is complete for its subject."""
-    alone = ~subjects.duplicated(keep=False)
-    years, step = pd.Series(np.where(alone, 0.0, np.nan), subjects.index), pd.Series(0.0, subjects.index)
-    for clock in found:
-        complete = clock.years.notna().groupby(subjects).transform("all")
-        elapsed = (clock.years - clock.years.groupby(subjects).transform("min")).where(complete)
-        for row in subjects.index[(elapsed - years).abs() > step + clock.step + SLACK_YEARS]:
-            problems.append(
-                f"row {row}: {clock.name} puts this scan {elapsed[row]:.2f} years after the first, another "
-                f"column {years[row]:.2f}. Correct or remove one; age is the age at that scan."
-            )
-        step, years = step.where(years.notna(), clock.step), years.fillna(elapsed)
-    for row in subjects[years.isna()].drop_duplicates().index:
-        problems.append(
-            f"row {row}: subject {subjects[row]!r} has several scans. Give years, days, date or age for each."
+def has_time(table: pd.DataFrame) -> pd.Series:
+    return table.filter(CLOCKS).notna().any(axis=1)
+
+
+def with_time(table: pd.DataFrame, findings: Findings, *, explain: bool = True) -> pd.DataFrame:
+    """Give each row `years` by the most precise column that is complete for its subject, and `age` if known.
+
+    A subject with one visit needs no time, nor does a row whose `CAUTION` is `UNKNOWN`.
+    """
+    for name in table.filter(["age", "baseline_age"]):
+        wrong = table[(table[name] < 0) | (table[name] > MAX_YEARS)]
+        findings.problems += [
+            f"{row}: an age of {age:g} is not in years."
+            for row, age in zip(wrong[ROW], wrong[name], strict=True)
+        ]
+    caution = table.get(CAUTION, pd.Series("", table.index, dtype=str))
+    caution = caution.mask((caution == UNKNOWN) & has_time(table), "")
+    timed = table[caution != UNKNOWN]
+    person = pd.Series(pd.factorize(timed.subject)[0], timed.index)
+    visit = timed.session.where(timed.session != "", timed.index.astype(str))
+    visit = timed.groupby([person, visit]).ngroup()
+    clocks = [
+        c._replace(years=c.years.fillna(c.years.groupby(visit).transform("min"))) for c in _clocks(timed)
+    ]
+
+    years, step, used = pd.Series(np.nan, timed.index), pd.Series(0.0, timed.index), {}
+    for clock in clocks:
+        _compare(timed, person, clock, years, step, findings)
+        new = years.isna() & clock.years.notna().groupby(person).transform("all")
+        years = years.mask(new, clock.years - clock.years.groupby(person).transform("min"))
+        # Whole `years` are rounded even where other subjects' are not, as when lne wrote the table.
+        own_steps = (
+            _steps(clock.years).groupby(person).transform("min") if clock.name == "years" else clock.step
         )
-    for row in subjects.index[years > MAX_YEARS]:
-        problems.append(f"row {row}: {years[row]:.0f} years after the first scan. Check the column's unit.")
-    return years.round(6)
+        step, used[clock.name] = step.mask(new, own_steps), new
+    several = visit.groupby(person).transform("nunique") > 1
+    years = years.mask(years.isna() & ~several, 0.0)
+    for clock in clocks:
+        if (chosen := used[clock.name] & several).any():
+            findings.notes.append(f"Time comes from {clock.name} for {person[chosen].nunique()} subjects.")
+            if clock.step == 1 and clock.name == "age":
+                caution = caution.mask(chosen.reindex(table.index, fill_value=False), WHOLE_YEARS)
+            elif clock.step == 1:
+                _warn_of_whole_years(timed[chosen & (caution[timed.index] == "")], "half a year", findings)
+    _warn_of_whole_years(table[caution == WHOLE_YEARS], "a year", findings)
+    if explain:
+        lacking = timed.assign(_has=has_time(timed))[years.isna()].sort_values("_has", kind="stable")
+        lacking = lacking[~lacking._has | ~lacking.subject.duplicated()].sort_index()
+        findings.problems += [
+            f"{row}: subject {subject!r} has several scans. Give years, days, date or age for each, "
+            "in one column. If that has another name, give --column date=NAME or the like."
+            for row, subject in zip(lacking[ROW], lacking.subject, strict=True)
+        ]
+    findings.problems += [
+        f"{timed[ROW][row]}: {years[row]:.0f} years after the first scan. Check the column's unit."
+        for row in timed.index[years > MAX_YEARS]
+    ]
+    years = years.reindex(table.index).round(6)
+    return _with_age(table, years).assign(years=years, **{CAUTION: caution})
+
+
+def _compare(
+    table: pd.DataFrame,
+    person: pd.Series,
+    clock: Clock,
+    years: pd.Series,
+    step: pd.Series,
+    findings: Findings,
+) -> None:
+    """Name the rows at which `clock` has run otherwise than `years` since the first row that has both."""
+    both = pd.DataFrame({"years": years, "clock": clock.years}).dropna().sort_values("years", kind="stable")
+    elapsed = (both - both.groupby(person).transform("first")).sort_index()
+    wrong = elapsed[(elapsed.clock - elapsed.years).abs() > step[elapsed.index] + clock.step + SLACK_YEARS]
+    advice = " If it is the age at baseline, give --column baseline_age=NAME." * (clock.name == "age")
+    findings.problems += [
+        f"{row}: {clock.name} puts this scan {own:.2f} years after the first, which contradicts "
+        f"another column's {other:.2f}. Correct or remove one.{advice}"
+        for row, own, other in zip(table[ROW][wrong.index], wrong.clock, wrong.years, strict=True)
+    ]
+
+
+def _warn_of_whole_years(rows: pd.DataFrame, error: str, findings: Findings) -> None:
+    if len(rows):
+        findings.warnings.append(
+            f"Time is known only in whole years for {rows.subject.nunique()} subjects, so an interval, "
+            f"and Δz with it, may be off by {error}: {some(rows[ROW], 3)}. Give exact times if you have them."
+        )
+
+
+def _with_age(table: pd.DataFrame, years: pd.Series) -> pd.DataFrame:
+    """Fill in `age` from the age at baseline and the time since then, or else since the first row."""
+    if "baseline_age" not in table:
+        return table
+    known = table.reindex(columns=["date", "baseline_date", "years", "days", "age"])
+    since = ((known.date - known.baseline_date) / DAYS_PER_YEAR).fillna(known.years)
+    since = since.fillna(known.days / DAYS_PER_YEAR).fillna(years)
+    at_baseline = table.baseline_age.fillna(table.baseline_age.groupby(table.subject).transform("first"))
+    return table.assign(age=known.age.fillna((at_baseline + since).round(4)))

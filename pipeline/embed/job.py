@@ -5,15 +5,16 @@ from pathlib import Path
 import pandas as pd
 
 from ..bundle.runner import run_config
+from ..cohort import AnySource, Source
 
 
 def embed(
-    model: str | Path, source: str | Path, out: str | Path, *, workers: int | None = None
+    model: str | Path, source: AnySource, out: str | Path, *, workers: int | None = None
 ) -> pd.DataFrame:
     """Write `embeddings.csv`, `trajectories.csv` and `qc.csv` to `out`, and return the latter's rows.
 
     The packaged config runs, not the one in `model`: a config is code, and a model may be a stranger's.
     """
-    paths = {"bundle_root": Path(model), "dataset_dir": Path(source), "output_dir": Path(out)}
+    paths = {"bundle_root": Path(model), "dataset_dir": Source.of(source), "output_dir": Path(out)}
     workflow = run_config("inference.json", {**paths, "workers": workers})
     return workflow.parser.get_parsed_content("writer").qc

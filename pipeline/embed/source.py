@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..cohort import read_source, source_digest
+from ..cohort import AnySource, Source, read_source, source_digest
 from ..errors import RefusalError
 from ..folder import claimed, file_digest
 from ..model import TrainedModel
@@ -24,17 +24,18 @@ class VolumesFor:
     """
 
     def __init__(
-        self, *, model: TrainedModel, source: str | Path | None, output_dir: str | Path, workers: int | None
+        self, *, model: TrainedModel, source: AnySource | None, output_dir: str | Path, workers: int | None
     ) -> None:
         if source is None:
             raise RefusalError(
                 "Give dataset_dir: a cohort table, a folder of NIfTI, or a preprocessed folder."
             )
-        source, self.out = Path(str(source)), Path(str(output_dir))
+        source = source if isinstance(source, Source) else Source(str(source))
+        self.out = Path(str(output_dir))
         self.cohort = read_source(source)
         self.settings = {
             "the digest of the model": file_digest(model.weights)[:12],
-            "the digest of the source's path": source_digest(source)[:12],
+            "the digest of the source's path and options": source_digest(source)[:12],
         }
         if (recipe := common_recipe(list(self.cohort.image))) is not None:
             model.require_recipe(recipe)
@@ -44,7 +45,7 @@ class VolumesFor:
             self.cohort = read_source(self.out / PREPROCESSED)
         self.items = [{"image": image} for image in self.cohort.image]
 
-    def _preprocess(self, model: TrainedModel, source: Path, workers: int | None) -> pd.DataFrame:
+    def _preprocess(self, model: TrainedModel, source: Source, workers: int | None) -> pd.DataFrame:
         alignment = next((each for each in ALIGNMENTS if recipe_name(each) == model.recipe), None)
         if alignment is None:
             raise RefusalError(

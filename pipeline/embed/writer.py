@@ -1,6 +1,5 @@
 """Writing z for each scan and the length of Δz for each pair."""
 
-from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -10,24 +9,31 @@ from ignite.engine import Events
 from monai.utils import CommonKeys
 
 from ..cohort import write_table
+from ..cohort.pairs import pairs_of
+from ..cohort.timing import CAUTION
 from ..errors import RefusalError
 from ..folder import claim, claimed
 from ..model import TrainedModel, fingerprint
 from ..progress import console, tracked
 from .source import KIND, VolumesFor
 
-TRAJECTORY_COLUMNS = ["subject", "session_from", "session_to", "interval", "speed"]
 
-
-def trajectories(cohort: pd.DataFrame, z: np.ndarray) -> pd.DataFrame:
-    """Return every pair of a subject's timed visits, with its interval in years and its speed ‖Δz‖."""
-    rows = []
-    for subject, visits in cohort.dropna(subset="years").groupby("subject", sort=False):
-        timed = zip(visits.years, visits.session, visits.index, strict=True)
-        for (early, before, i), (late, after, j) in combinations(sorted(timed), 2):
-            speed = np.linalg.norm(z[j].astype(np.float64) - z[i]) / (late - early)
-            rows.append((subject, before, after, round(late - early, 6), speed))
-    return pd.DataFrame(rows, columns=TRAJECTORY_COLUMNS)
+def trajectories(cohort: pd.DataFrame, pairs: pd.DataFrame, z: np.ndarray) -> pd.DataFrame:
+    """Return the pairs of `pairs_of`, each with its interval in years, its speed ‖Δz‖ and any caution."""
+    early, late = (cohort.iloc[pairs[end]].reset_index(drop=True) for end in ("first", "second"))
+    ends = zip(pairs["first"], pairs.second, strict=True)
+    lengths = np.array([np.linalg.norm(z[j].astype(np.float64) - z[i]) for i, j in ends])
+    caution = pairs.left_out.astype(str)
+    return pd.DataFrame(
+        {
+            "subject": early.subject,
+            "session_from": early.session,
+            "session_to": late.session,
+            "interval": pairs.interval.round(6),
+            "speed": lengths / pairs.interval,
+            "caution": caution.where(caution != "", early.get(CAUTION, "")),
+        }
+    )
 
 
 class EmbeddingWriter:
@@ -69,9 +75,14 @@ class EmbeddingWriter:
         self.qc = self.volumes.qc.merge(who.assign(used_for=self.used_for), how="left").fillna(
             {"used_for": ""}
         )
+        pairs = pairs_of(cohort)
+        speeds = trajectories(cohort, pairs, z)
+        doubtful = speeds[speeds.caution != ""]
         with claimed(out, KIND, self.volumes.settings):
             write_table(self.qc, out / "qc.csv")
-            write_table(trajectories(cohort, z), out / "trajectories.csv")
+            write_table(speeds.drop(columns="caution"), out / "trajectories.csv")
+            write_table(doubtful.drop(columns="speed"), out / "cautions.csv")
             write_table(who.join(pd.DataFrame(z).add_prefix("z")), out / "embeddings.csv")
-        if cohort.years.isna().any():
-            console.print("File names tell no time, so some visits have no trajectory. List them in a table.")
+        if len(doubtful):
+            counts = ", ".join(f"{why} {count}" for why, count in doubtful.caution.value_counts().items())
+            console.print(f"cautions.csv lists the pairs whose speed is not to be trusted: {counts}.")

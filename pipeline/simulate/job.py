@@ -10,9 +10,9 @@ import pandas as pd
 from ...preprocessing import UnusableScanError
 from ...preprocessing.nifti import as_nifti
 from ...preprocessing.template import centred_affine
-from ..cohort import file_labels, read_source, write_table
+from ..cohort import AnySource, file_labels, image_digest, read_source, write_table
 from ..errors import RefusalError
-from ..folder import claimed, digest, file_digest, replacing, write_json
+from ..folder import claimed, digest, replacing, write_json
 from ..workers import run_all
 from . import template_head
 from .acquisition import Acquisition
@@ -52,7 +52,7 @@ class Plan(NamedTuple):
 def simulate(
     out: str | Path,
     *,
-    source: str | Path | None = None,
+    source: AnySource | None = None,
     subjects: int | None = None,
     visits: int = 3,
     seed: int = 0,
@@ -70,7 +70,7 @@ def simulate(
     people = _made_people(subjects, rng) if source is None else _real_people(source, subjects, rng)
     diagnoses = rng.permutation(np.resize(list(GROUP_PACE), len(people))).tolist()
     plan = Plan(out.absolute(), visits, seed, spacing or FIELD_SPACING)
-    heads = source and digest([(each.subject, each.age, file_digest(each.image or "")) for each in people])
+    heads = source and digest([(each.subject, each.age, image_digest(each.image or "")) for each in people])
     settings = {"subjects": len(people), "visits": visits, "seed": seed, "spacing": spacing, "heads": heads}
     labels = file_labels(person.subject for person in people)
     tasks = [(p, labels[p.subject], d, plan) for p, d in zip(people, diagnoses, strict=True)]
@@ -90,7 +90,7 @@ def _made_people(count: int | None, rng: np.random.Generator) -> list[Person]:
     return [Person(f"sim{number:04}", float(age)) for number, age in enumerate(ages, 1)]
 
 
-def _real_people(source: str | Path, count: int | None, rng: np.random.Generator) -> list[Person]:
+def _real_people(source: AnySource, count: int | None, rng: np.random.Generator) -> list[Person]:
     heads = read_source(source).drop_duplicates("subject").reindex(columns=["subject", "age", "image"])
     if count is not None and count > len(heads):
         raise RefusalError(

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
-from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from monai.data import Dataset
 from torch import Tensor
 
 from ...models import Pairs
+from ..cohort.pairs import MIN_INTERVAL_DAYS, PAIRING_COLUMNS, pairs_of
 from ..dataset import read_in_parallel
 
 
@@ -30,10 +31,13 @@ class PairDataset(torch.utils.data.Dataset):
 
     Args:
         scans: a MONAI dataset whose `data` are dictionaries with `subject` and `years`, and whose
-            items have a channel-first `image`.
+            items have a channel-first `image`. With the canonical table's `session` and `repeat_of`, a
+            visit's first scan stands for it.
         transform: an array transform. It gets a copy of both scans as the channels of one image, so
             a spatial transform moves them alike.
         subjects: use only these.
+        min_interval_days: leave out shorter pairs, whose Δz is mostly noise divided by a small number.
+        across_scanners: keep the pairs whose `scanner` or `field_strength` differ.
     """
 
     def __init__(
@@ -41,22 +45,26 @@ class PairDataset(torch.utils.data.Dataset):
         scans: Dataset,
         transform: Callable[[Tensor], Tensor] | None = None,
         subjects: Collection[str] | None = None,
+        *,
+        min_interval_days: float = MIN_INTERVAL_DAYS,
+        across_scanners: bool = False,
     ) -> None:
         self.scans = scans
         self.transform = transform
-        visits = defaultdict(list)
-        for index, item in enumerate(scans.data):
-            if subjects is None or item["subject"] in subjects:
-                visits[item["subject"]].append((float(item["years"]), index))
-        self.subjects = [subject for subject, timed in visits.items() if len(timed) > 1]
-        self.pairs = [
-            Pair(first, second, late - early, number)
-            for number, subject in enumerate(self.subjects)
-            for (early, first), (late, second) in combinations(sorted(visits[subject]), 2)
-        ]
-        for pair in self.pairs:
-            if not pair.interval > 0:
-                raise ValueError(f"two scans of {self.subjects[pair.subject]!r} have no time between them")
+        rows = pd.DataFrame(
+            [
+                {name: item.get(name) for name in PAIRING_COLUMNS}
+                | {"subject": item["subject"], "years": float(item["years"])}
+                for item in scans.data
+            ]
+        )
+        pairs = pairs_of(rows, min_interval_days, across_scanners)
+        pairs["subject"] = [scans.data[first]["subject"] for first in pairs["first"]]
+        pairs = pairs[(pairs.left_out == "") & (subjects is None or pairs.subject.isin(subjects))]
+        numbers, names = pd.factorize(pairs.subject)
+        self.subjects = names.tolist()
+        columns = (pairs["first"], pairs.second, pairs.interval, numbers)
+        self.pairs = [Pair(*row) for row in zip(*(each.tolist() for each in columns), strict=True)]
 
     def __len__(self) -> int:
         return len(self.pairs)

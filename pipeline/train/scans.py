@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from ..cohort import read_source
+from ..cohort.pairs import MIN_INTERVAL_DAYS, PAIRING_COLUMNS, left_out_phrase, pairs_of
 from ..errors import RefusalError
 from ..memory import available_bytes
 from ..preprocess.volumes import common_recipe
@@ -18,27 +19,43 @@ STEP_BYTES_PER_SCAN = {"cpu": 30 * 2**20, "cuda": 160 * 2**20}
 
 
 class PairedScans:
-    """The volumes of a preprocessed folder whose subject has another visit.
+    """The volumes of a preprocessed folder that are in a pair for training, by the rules of `PairDataset`.
 
     Attributes:
-        items: for each, `image` (a path), `subject`, `years`, and `age` if the table has it.
+        items: for each, `image` (a path), `age` if the table has it, and the columns that decide pairs.
         recipe: how they were preprocessed.
     """
 
-    def __init__(self, folder: str | Path | None) -> None:
+    def __init__(
+        self,
+        folder: str | Path | None,
+        *,
+        min_interval_days: float = MIN_INTERVAL_DAYS,
+        across_scanners: bool = False,
+    ) -> None:
         if folder is None:
             raise RefusalError("Give dataset_dir: a folder that `lne preprocess` wrote.")
         cohort = read_source(str(folder))
-        cohort = cohort[cohort.subject.duplicated(keep=False)]
-        if cohort.empty:
-            raise RefusalError(f"No subject in {folder} has two scans, and training needs pairs of visits.")
+        pairs = pairs_of(cohort, min_interval_days, across_scanners)
+        used, left_out = pairs[pairs.left_out == ""], ""
+        if len(used) < len(pairs):
+            left_out = (
+                f"Left out: {left_out_phrase(pairs, min_interval_days)}. "
+                "The settings min_interval_days and across_scanners change that."
+            )
+        if used.empty:
+            raise RefusalError(
+                f"No subject in {folder} has two usable scans with a known time between them, "
+                f"and training needs pairs of visits. {left_out}".strip()
+            )
+        cohort = cohort.iloc[sorted({*used["first"], *used.second})]
         recipe = common_recipe(list(cohort.image))
         if recipe is None:
             raise RefusalError(f"{folder} holds no preprocessed volumes. Run `lne preprocess` on it first.")
-        if cohort.years.isna().any():
-            raise RefusalError(f"{folder} does not say when its scans were taken. Preprocess from a table.")
+        if left_out:
+            console.print(left_out)
         self.recipe = recipe
-        self.items: list[Any] = cohort.filter(["image", "subject", "years", "age"]).to_dict("records")
+        self.items: list[Any] = cohort.filter(["image", "age", *PAIRING_COLUMNS]).to_dict("records")
 
 
 def scans_that_fit(scans: int, batch_size: int, device: str | torch.device, cache_gb: float | None) -> int:

@@ -78,3 +78,24 @@ def test_a_broken_model_is_refused(model, volumes, tmp_path, name, content, caus
     (broken / name).unlink() if content is None else (broken / name).write_bytes(content)
     with pytest.raises(RefusalError, match=cause):
         embed(broken, volumes, tmp_path / "out")
+
+
+def test_repeats_have_no_speed_and_doubtful_speeds_are_listed(lne, model, volumes, tmp_path):
+    rows = [
+        "a,bl,0-0,0,A",
+        "a,bl,0-1,0,A",
+        "a,w1,1-0,7,A",
+        "b,bl,1-1,0,A",
+        "b,y1,1-2,365,B",
+        "b,y2,2-0,730,B",
+    ]
+    lines = [
+        ",".join([*cells[:2], f"{cells[2]}.nii.gz", *cells[3:]]) for cells in (r.split(",") for r in rows)
+    ]
+    (tmp_path / "t.csv").write_text("\n".join(["who,session,image,days,scanner", *lines]))
+    options = ["--column", "subject=who", "--images", volumes]
+    assert lne("embed", model, tmp_path / "t.csv", tmp_path / "out", *options)[0] == 0
+    assert len(table(tmp_path / "out/embeddings.csv")) == 6
+    assert table(tmp_path / "out/trajectories.csv").session_to.tolist() == ["w1", "y1", "y2", "y2"]
+    cautions = table(tmp_path / "out/cautions.csv")
+    assert cautions.caution.tolist() == ["short interval", "scanner change", "scanner change"]

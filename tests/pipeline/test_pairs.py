@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -70,9 +72,23 @@ def test_a_batch_holds_each_scan_once_with_one_augmentation_a_subject(scans):
         assert torch.allclose(patterns[first], patterns[second], atol=1e-4) == same
 
 
-def test_scans_at_one_time_are_refused():
-    with pytest.raises(ValueError, match="'a' have no time between"):
-        PairDataset(Dataset([{"subject": "a", "years": 1}] * 2))
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(("least", "across"), [(90, False), (0, True)])
+def test_the_pairs_are_those_that_the_rules_allow(seed, least, across):
+    rng, rows, expected = np.random.default_rng(seed), [], set()
+    for subject, visit in product("abcd", range(5)):
+        day, scanner = rng.choice([0, 7, 89, 90, 400, 800]), rng.choice(["", "Trio", "Prisma"])
+        scan = {"subject": subject, "years": round(day / 365.25, 6), "day": day, "scanner": scanner}
+        both = [{"session": f"v{visit}"}, {"session": f"v{visit}b", "repeat_of": f"v{visit}"}]
+        rows += [scan | each | {"visit": visit} for each in both if rng.random() < 0.7]
+    stands = {(row["subject"], row["visit"]): index for index, row in reversed(list(enumerate(rows)))}
+    for i, j in product(stands.values(), repeat=2):
+        one, other = rows[i], rows[j]
+        changed = {one["scanner"], other["scanner"]} == {"Trio", "Prisma"} and not across
+        if one["subject"] == other["subject"] and other["day"] - one["day"] >= max(least, 1) and not changed:
+            expected.add((i, j))
+    pairs = PairDataset(Dataset(rows), min_interval_days=least, across_scanners=across).pairs
+    assert sorted(pair[:2] for pair in pairs) == sorted(expected) != []
 
 
 @pytest.mark.parametrize(

@@ -179,3 +179,18 @@ def test_the_cache_keeps_within_a_schedulers_memory_limit(tmp_path, monkeypatch)
     assert 100 < scans_that_fit(24_000, 2, "cpu", None) < 512
     with pytest.raises(RefusalError, match="Lower the batch size"):
         scans_that_fit(24_000, 64, "cpu", None)
+
+
+def test_short_pairs_and_changes_of_scanner_are_left_out_and_counted(lne, make_volumes, tmp_path):
+    data = make_volumes(tmp_path / "data", (2,) * 6)
+    cohort = pd.read_csv(data / "cohort.csv").drop(columns="age").assign(scanner=["A"] * 11 + ["B"])
+    cohort.loc[1, "years"] = 0.02
+    cohort.to_csv(data / "cohort.csv", index=False)
+    status, _, errors = lne("train", data, tmp_path / "run", *OPTIONS, "--epochs", 1)
+    assert status == 0
+    assert "1 pairs under 90 days apart, and 1 across a change" in errors
+    assert "Training on 2 pairs of 2 subjects and validating on 2 of 2" in errors
+    settings = ["--set", "min_interval_days=5", "--set", "across_scanners=true"]
+    assert (
+        "Training on 4 pairs" in lne("train", data, tmp_path / "all", *OPTIONS, "--epochs", 1, *settings)[2]
+    )

@@ -1,0 +1,65 @@
+"""`lne cohort`: all that can be checked before hours are spent."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from ..errors import RefusalError
+from ..progress import console
+from .columns import FIRST
+from .content import copies
+from .findings import ROW, Findings, capped
+from .reading import PATHS, PROBLEMS_SHOWN, examine, table_path
+from .source import AnySource, Source
+from .summary import summary
+from .table import write_table
+
+
+def check(source: AnySource, *, images: bool = True) -> tuple[pd.DataFrame, int]:
+    """Print the summary and every finding. Return the canonical table, and how many files are missing."""
+    findings = Findings()
+    table = examine(Source.of(source), findings, need_images=images)
+    if images:
+        for name in table.filter(PATHS):
+            findings.missing += [
+                f"{row}: {path or f'no scan was found for subject {subject!r}'}"
+                for row, subject, path in zip(table[ROW], table.subject, table[name], strict=True)
+                if (not os.path.exists(path) if path else name == "image")  # noqa: PTH110
+            ]
+        findings.problems += copies(table)
+    _tell(source, table, findings, None)
+    return table.drop(columns=ROW), len(findings.missing)
+
+
+def announce(source: AnySource, *, raw: bool = False) -> None:
+    """Print in short how a source is read, as another command starts. If `raw`, look for copies too."""
+    findings = Findings()
+    table = examine(Source.of(source), findings)
+    if raw and not findings.problems:
+        findings.warnings[:0] = copies(table)
+    _tell(source, table, findings, PROBLEMS_SHOWN)
+
+
+def _tell(source: AnySource, table: pd.DataFrame, findings: Findings, shown: int | None) -> None:
+    lines = findings.notes + ([] if findings.problems else summary(table))
+    lines += [f"Warning: {line}" for line in capped(findings.warnings, shown)]
+    lines += [f"Missing: {line}" for line in findings.missing]
+    console.out("\n".join(lines), highlight=False)
+    findings.refuse_problems(source, shown)
+
+
+def save(table: pd.DataFrame, path: Path, source: AnySource) -> None:
+    """Write a canonical table with paths relative to it. It may replace only another such table."""
+    if path.exists():
+        source = Source.of(source)
+        inputs = [Path(each) for each in (table_path(source), source.labels) if each is not None]
+        with path.open("rb") as file:
+            canonical = file.readline().startswith(",".join(FIRST).encode())
+        if not canonical or any(path.samefile(each) for each in inputs):
+            raise RefusalError(f"{path} is an input, or no table of `lne cohort`. Give -o another name.")
+    start = path.parent.resolve()
+    relative = {
+        name: [cell and os.path.relpath(cell, start) for cell in table[name]] for name in table.filter(PATHS)
+    }
+    write_table(table.assign(**relative), path)

@@ -1,0 +1,135 @@
+"""Joining a second table, of diagnoses or scores, to the scans."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from ..errors import RefusalError
+from .cells import iso_dates, present
+from .columns import DATES, ROLES, Choices, set_aside
+from .conversion import with_conversion
+from .findings import ROW, Findings, some
+from .layouts import read_layout
+from .pairs import REPEAT_OF
+from .source import Source
+from .timing import DAYS_PER_YEAR
+
+
+def with_labels(scans: pd.DataFrame, path: Path, source: Source, findings: Findings) -> pd.DataFrame:
+    """Add the columns of `path`, by subject and, if it has visits, by the nearest within the window."""
+    choices = Choices(source.label_columns, source.label_date_order, "--label-")
+    choices.check()
+    labels = read_layout(path, choices, findings, prefix=f"{path.name} ")
+    if findings.problems:
+        return scans
+    labels = _of_same_subjects(labels, scans.subject, path)
+    on = _shared_time(scans, labels, choices, path)
+    keys = ["subject", on] if on else ["subject"]
+    labels = _one_row_each(labels.dropna(subset=keys), keys, path, findings)
+    if on in ("date", "days"):
+        joined = _nearest(scans, labels, on, source.label_window)
+        if "diagnosis" in labels:
+            diagnosed = labels.loc[present(labels.diagnosis).index]
+            joined["diagnosis"] = _nearest(scans, diagnosed, on, source.label_window).diagnosis
+        rule = f"by subject and the nearest {on} within {source.label_window} days"
+    else:
+        own = scans[["subject"]].assign(session=scans[REPEAT_OF].where(scans[REPEAT_OF] != "", scans.session))
+        joined = own[keys].merge(labels, how="left", on=keys).set_axis(scans.index)
+        rule = f"by {' and '.join(keys)}"
+    unmatched = scans[ROW][joined[ROW].isna()]
+    findings.notes.append(f"{path.name} is joined {rule}, to {len(scans) - len(unmatched)} scans.")
+    if len(unmatched):
+        findings.warnings.append(f"{len(unmatched)} scans have no row in {path.name}: {some(unmatched)}.")
+
+    if "age" not in scans or scans.age.isna().all():
+        scans = _with_age(scans, labels, joined, on)
+    scans = set_aside(scans, {"diagnosis"} & set(labels))
+    joined = joined.drop(columns=["subject", ROW]).apply(_as_text)
+    lent = [role for role in ("scanner", "field_strength") if on and role in joined and role not in scans]
+    findings.notes += [f"The {role} is that of the joined visit in {path.name}." for role in lent]
+    clashing = [n for n in joined if n in scans or (n in ROLES and n not in ("diagnosis", *lent))]
+    joined = set_aside(joined, clashing, "labels_")
+    scans = pd.concat([set_aside(scans, joined), joined], axis=1)
+    if on in ("date", "days") and "diagnosis" in labels:
+        scans = with_conversion(scans, labels, on, source, findings)
+    return scans
+
+
+def _of_same_subjects(labels: pd.DataFrame, subjects: pd.Series, path: Path) -> pd.DataFrame:
+    """Keep the rows of the scans' subjects. They may lack BIDS's `sub-`, or be ADNI's RID."""
+    ids = subjects.drop_duplicates()
+    bare = ids.str.removeprefix("sub-")
+    rids = bare.str.extract(r"^\d{3}_S_0*(\d+)$")[0]
+    for spelled in (ids, bare, "sub-" + bare, rids):
+        known = spelled.notna()
+        if spelled[known].is_unique and labels.subject.isin(spelled[known]).any():
+            theirs = labels.subject.map(dict(zip(spelled[known], ids[known], strict=True)))
+            return labels.assign(subject=theirs).dropna(subset="subject").astype({"subject": str})
+    raise RefusalError(
+        f"No subject of {path} ({some(map(repr, labels.subject.unique()), 2)}) is one of the scans' "
+        f"({some(map(repr, ids), 2)}). Name the column that has them with --label-column subject=NAME."
+    )
+
+
+def _shared_time(scans: pd.DataFrame, labels: pd.DataFrame, choices: Choices, path: Path) -> str | None:
+    """Return the column that matches a scan to a row of labels, or None if those hold for every visit."""
+    if choices.columns.get("session"):
+        return "session"
+    timed = [name for name in ("date", "days") if name in labels and labels[name].notna().any()]
+    for name in timed:
+        if name in scans and scans[name].notna().any():
+            return name
+    several = labels.drop(columns=ROW).drop_duplicates().subject.duplicated()
+    if timed or several.any():
+        row = labels[ROW][several.idxmax()]
+        raise RefusalError(
+            f"{row}: {path} has visits, but it and the scans do not both have dates. Name them with "
+            "--column date=NAME and --label-column date=NAME. If both use the same visit codes, give "
+            "--label-column session=NAME; if one row holds for every visit, --label-column date=."
+        )
+    return None
+
+
+def _one_row_each(labels: pd.DataFrame, keys: list[str], path: Path, findings: Findings) -> pd.DataFrame:
+    """Merge the rows of one visit. A cell on which they differ is left empty."""
+    again = labels.duplicated(keys, keep=False)
+    if not again.any():
+        return labels
+    groups = labels[again].replace("", None).groupby(keys)
+    differs = (groups.nunique() > 1).assign(**{ROW: False})
+    if differs.any(axis=None):
+        findings.warnings.append(
+            f"{path.name} has rows of one visit that differ in {some(differs.columns[differs.any()])}. "
+            f"Those cells are left empty: {some(groups[ROW].first()[differs.any(axis=1)])}."
+        )
+    merged = pd.concat([labels[~again], groups.first().mask(differs).reset_index()], ignore_index=True)
+    return merged.fillna(dict.fromkeys(labels.select_dtypes(exclude="number"), "")).astype(labels.dtypes)
+
+
+def _nearest(scans: pd.DataFrame, labels: pd.DataFrame, on: str, window: int) -> pd.DataFrame:
+    """Return each scan's row of `labels`; of two that are equally near, the earlier."""
+    left = scans[["subject"]].assign(_when=scans[on]).dropna().sort_values("_when")
+    right = labels.assign(_when=labels[on]).sort_values("_when")
+    joined = pd.merge_asof(
+        left, right, on="_when", by="subject", direction="nearest", tolerance=float(window)
+    )
+    return joined.set_axis(left.index).reindex(scans.index).drop(columns="_when")
+
+
+def _with_age(
+    scans: pd.DataFrame, labels: pd.DataFrame, joined: pd.DataFrame, on: str | None
+) -> pd.DataFrame:
+    """Give the scans the ages that the labels imply, if those have a known time."""
+    known = labels.reindex(columns=["age", "baseline_age", "baseline_date", "years", "date", "days"])
+    if on in ("date", "days"):
+        since = ((known.date - known.baseline_date) / DAYS_PER_YEAR).fillna(known.years)
+        born = known[on] / DAYS_PER_YEAR - known.age.fillna(known.baseline_age + since)
+        age = (scans[on] / DAYS_PER_YEAR - scans.subject.map(born.groupby(labels.subject).median())).round(4)
+    else:
+        age = joined.reindex(columns=["age"]).age
+        age = age if on else age.where(scans.groupby("subject").years.transform("max") == 0)
+    return scans.assign(age=age) if age.notna().any() else scans
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    return iso_dates(column) if column.name in DATES else column.astype(object).fillna("").astype(str)
