@@ -1,0 +1,103 @@
+"""Reading any SOURCE: a table, a folder or one image."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from ..errors import RefusalError
+from ..folder import MANIFEST
+from .canonical import canonical
+from .cells import present
+from .columns import Choices
+from .dicom import with_dicom_fields
+from .findings import ROW, Findings
+from .folders import read_folder, with_unknown_times
+from .images import with_images
+from .layouts import read_layout
+from .scans import IMAGE_SUFFIX, is_dicom
+from .source import AnySource, Source
+
+PROBLEMS_SHOWN = 20
+PATHS = ("image", "mask")
+
+
+def read_source(source: AnySource) -> pd.DataFrame:
+    """Return the canonical table. `image` and `mask` are absolute, times and ages numbers, the rest text.
+
+    Raises:
+        RefusalError: with the problems and their rows. A missing image is none: that scan fails alone.
+    """
+    findings = Findings()
+    table = examine(Source.of(source), findings)
+    findings.refuse_problems(source, PROBLEMS_SHOWN)
+    return table.drop(columns=ROW)
+
+
+def table_path(source: Source) -> Path | None:
+    """Return the table that a source is or holds, or None if it is only scans."""
+    path = Path(source)
+    if not path.exists():
+        raise RefusalError(f"{source} does not exist.")
+    if path.is_file():
+        if is_dicom(path):
+            raise RefusalError(f"{source} is one DICOM file. Name the folder of its series.")
+        return None if IMAGE_SUFFIX.search(path.name) else path
+    if (path / "cohort.csv").is_file():
+        return path / "cohort.csv"
+    if (path / MANIFEST).is_file():
+        raise RefusalError(f"{source} has no cohort.csv. If its command was cut short, run that again.")
+    return None
+
+
+def examine(source: Source, findings: Findings, *, need_images: bool = True) -> pd.DataFrame:
+    """Return the canonical table with `ROW`. It can be trusted only if `findings` gained no problem."""
+    choices = Choices(source.columns, source.date_order)
+    choices.check()
+    if source.images is not None and not Path(source.images).is_dir():
+        raise RefusalError(f"--images {source.images} is not a folder.")
+    if source.pattern is not None and source.images is None:
+        raise RefusalError("--pattern needs --images, the folder to look in.")
+    if (path := table_path(source)) is not None:
+        table, folder = _from_table(path, source, choices, findings, need_images)
+    elif source.images is not None:
+        raise RefusalError(f"--images goes with a table, and {source} is none.")
+    else:
+        table = read_folder(Path(source), choices, findings, need_images=need_images)
+        folder = Path(source) if Path(source).is_dir() else Path(source).parent
+    start = str(folder.resolve())
+    for name in table.filter(PATHS):
+        paths = [cell and _absolute(start, cell) for cell in table[name].tolist()]
+        table[name] = pd.Series(paths, table.index, dtype=str)
+    if need_images:
+        table = with_dicom_fields(table, list(source.columns), findings)
+    return canonical(table if path else with_unknown_times(table, findings), source, findings)
+
+
+def _absolute(start: str, cell: str) -> str:
+    path = os.path.join(start, os.path.expanduser(cell.replace("\\", "/")))  # noqa: PTH111, PTH118
+    # After a linked folder, `..` leads elsewhere than it seems to.
+    folder, name = os.path.split(path)
+    return os.path.normpath(f"{os.path.realpath(folder)}/{name}" if ".." in cell else path)
+
+
+def _from_table(
+    path: Path, source: Source, choices: Choices, findings: Findings, need_images: bool
+) -> tuple[pd.DataFrame, Path]:
+    """Return the rows, and the folder that their paths start from."""
+    table = read_layout(path, choices, findings, source.sheet)
+    if table.empty:
+        findings.refuse_problems(path, PROBLEMS_SHOWN)
+        raise RefusalError(f"{path} lists no scans.")
+    for name in table.filter([*PATHS, "scan_id"]):
+        table[name] = present(table[name]).reindex(table.index, fill_value="")
+    table["session"] = table.get("session", "")
+    has_paths = "image" in table and (table.image != "").any() and source.pattern is None
+    if source.images is not None and not has_paths:
+        table = with_images(table, Path(source.images), source.pattern, source.label_window, findings)
+    elif "image" not in table and need_images:
+        raise RefusalError(
+            f"{path} has no column 'image'. Name the one with paths with --column image=NAME, or the scans' "
+            "folder with --images DIR. `lne cohort --no-images` checks the table alone."
+        )
+    return table.assign(image=table.get("image", "")), Path(source.images or path.resolve().parent)
