@@ -89,7 +89,7 @@ class Workers:
             future = process.submit(job, *arguments)
         except loky.BrokenProcessPool:  # It died while it waited, which is not this job's fault.
             return self._run(job, arguments, seconds)
-        # Waits are counted, not read off a clock, so the time that a job lies suspended is not held against it.
+        # Waits are counted, not read off a clock, so time spent suspended is not held against a job.
         for waited in count(1):
             if wait([future], timeout=1).done:
                 break

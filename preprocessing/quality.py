@@ -41,7 +41,7 @@ a scan, which would leave a study without its most atrophied brains."""
 
 @cache
 def icbm_to(template: str | None) -> np.ndarray:
-    """Return the map from ICBM152 to the template. The limits were set on ICBM152, so it is always the judge."""
+    """Return the map from ICBM152 to the template. The limits hold for ICBM152, so it is the judge."""
     return np.eye(4) if template is None else fit_to_template(*load_template(), template)
 
 
@@ -71,7 +71,7 @@ def measure(visit: Visit, volume: Volume, template: str | None = None) -> dict[s
     return {
         "coverage": float(in_view(visit.head.shape, volume.to_template @ visit.affine, points).mean()),
         "template_fit": correlation(voxels[shell], standard[shell]),
-        "contrast": float(np.median(voxels[white]) / max(np.median(voxels[grey]), 1e-6)),
+        "contrast": float(np.median(voxels[white]) / max(np.median(voxels[grey]), 0.1)),
         "brain_ml": float(visit.mask.sum() * abs(np.linalg.det(visit.affine)) / 1000),
         "stretch": float(scales.max() / scales.min()),
         "shear": float(np.degrees(np.arcsin(min(np.abs(np.triu(axes.T @ axes, 1)).max(), 1)))),
@@ -81,15 +81,11 @@ def measure(visit: Visit, volume: Volume, template: str | None = None) -> dict[s
 
 def judge(metrics: dict[str, float]) -> tuple[str, str]:
     """Return the status (ok, flagged or failed) and its reason."""
-    for status, bounds in (("failed", "usable"), ("flagged", "ok")):
-        reasons = [
-            f"{limit.meaning} ({name} {metrics[name]:.2f})"
-            for name, limit in LIMITS.items()
-            if name in metrics and not getattr(limit, bounds)[0] <= metrics[name] <= getattr(limit, bounds)[1]
-        ]
-        if reasons:
-            return status, "; ".join(reasons)
-    return "ok", ""
+    given = [(name, limit, metrics[name]) for name, limit in LIMITS.items() if name in metrics]
+    reasons = [f"{limit.meaning} ({name} {x:.2f})" for name, limit, x in given if not limit.ok[0] <= x <= limit.ok[1]]
+    if not all(limit.usable[0] <= x <= limit.usable[1] for _, limit, x in given):
+        return "failed", "; ".join(reasons)
+    return "flagged" if reasons else "ok", "; ".join(reasons)
 
 
 def same_head(agreement: np.ndarray) -> np.ndarray:

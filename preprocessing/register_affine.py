@@ -76,9 +76,9 @@ def fit_to_template(voxels: np.ndarray, affine: np.ndarray, template: str | None
         starts = [from_matvec(linear, centre - linear @ template_centre) for linear in linear_parts]
         fits = [fit(targets[0], images[0], start, RIGID, tolerance=0.5) for start in starts]
         to_scanner, score = max(fits, key=itemgetter(1))
-        for (spacing, _), (points, values), moving in zip(LEVELS, targets, images, strict=True):
+        for (spacing, sigma), (points, values), moving in zip(LEVELS, targets, images, strict=True):
             # What the field of view cuts off is unknown, not dark.
-            seen = in_view(voxels.shape, affine, apply_affine(to_scanner, points))
+            seen = in_view(voxels.shape, affine, apply_affine(to_scanner, points), margin=2 * sigma)
             target = Target(points[seen], values[seen])
             if seen.any():
                 to_scanner, score = fit(target, moving, to_scanner, AFFINE, tolerance=spacing**2 / 500)

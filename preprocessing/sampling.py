@@ -26,7 +26,7 @@ def sample(voxels: np.ndarray, affine: np.ndarray, points: np.ndarray, order: in
     # grid_sample counts from −1 to 1 across the grid, last axis first.
     shape = np.array(voxels.shape[-3:])
     to_unit = (from_matvec(np.diag(2 / shape), 1 / shape - 1) @ np.linalg.inv(affine))[[2, 1, 0]]
-    source = torch.from_numpy(np.require(voxels, np.result_type(voxels, np.float32), "CW"))
+    source = torch.from_numpy(np.require(voxels, np.result_type(voxels, np.float32), ["C", "W"]))
     grid = torch.from_numpy(points.reshape(-1, 3) @ to_unit[:, :3].T).add_(torch.from_numpy(to_unit[:, 3]))
     values = functional.grid_sample(
         source.view(1, -1, *shape), grid.to(source.dtype)[None, None, None], align_corners=False
@@ -36,16 +36,18 @@ def sample(voxels: np.ndarray, affine: np.ndarray, points: np.ndarray, order: in
 
 def resample(voxels: np.ndarray, affine: np.ndarray, shape: tuple[int, ...], grid: np.ndarray) -> np.ndarray:
     """Interpolate linearly onto a grid of `shape` whose affine is `grid`, a slab at a time."""
-    voxels, slab = np.require(voxels, np.float32, "CW"), grid_points((4, *shape[1:]), grid)
+    voxels, slab = np.require(voxels, np.float32, ["C", "W"]), grid_points((4, *shape[1:]), grid)
     slabs = [sample(voxels, affine, slab + start * grid[:3, 0]) for start in range(0, shape[0], len(slab))]
     return np.concatenate(slabs)[: shape[0]]
 
 
-def in_view(shape: tuple[int, ...], affine: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """Tell which of the (..., 3) world `points` lie between a grid's outermost voxel centres."""
-    inverse = np.linalg.inv(affine)
-    indices = [points @ row[:3] + row[3] for row in inverse[:3]]
-    return np.all([(index >= 0) & (index <= size - 1) for index, size in zip(indices, shape, strict=True)], 0)
+def in_view(shape: tuple[int, ...], affine: np.ndarray, points: np.ndarray, margin: float = 0) -> np.ndarray:
+    """Tell which of the (..., 3) world `points` lie `margin` millimetres inside a grid's outermost centres."""
+    inside = np.ones(points.shape[:-1], bool)
+    for row, size, rim in zip(np.linalg.inv(affine), shape, margin / voxel_sizes(affine), strict=False):
+        index = points @ row[:3] + row[3]
+        inside &= (index >= rim) & (index <= size - 1 - rim)
+    return inside
 
 
 def crop(affine: np.ndarray, box: tuple[slice, ...]) -> np.ndarray:
@@ -62,7 +64,7 @@ def blur_and_thin(
         The result and its affine. `sigma` is one value, or one for each voxel axis.
     """
     sizes = voxel_sizes(affine)
-    result = torch.from_numpy(np.require(voxels, np.result_type(voxels, np.float32), "CW"))
+    result = torch.from_numpy(np.require(voxels, np.result_type(voxels, np.float32), ["C", "W"]))
     steps, starts = np.maximum(spacing / sizes, 1), []
     for length, step, width in zip(voxels.shape, steps, np.maximum(sigma / sizes, 1e-3), strict=True):
         count = int(np.ceil((length - 1) / step)) + 1

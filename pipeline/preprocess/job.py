@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from importlib.metadata import version
-from os import PathLike
 from pathlib import Path
 
 import pandas as pd
 
 from ...preprocessing.recipe import Recipe
-from ..cohort import file_labels, read_source, source_digest, write_table
+from ..cohort import AnySource, file_labels, read_source, source_digest, write_table
 from ..errors import RefusalError
 from ..folder import claimed, write_json
 from ..progress import console, tracked
@@ -28,7 +27,7 @@ TIMEOUT_MINUTES = {"fast": 10, "ants": 90}
 
 
 def preprocess(
-    source: str | PathLike,
+    source: AnySource,
     out: str | Path,
     *,
     recipe: str = "fast",
@@ -38,7 +37,7 @@ def preprocess(
     workers: int | None = None,
     timeout: float | None = None,
 ) -> pd.DataFrame:
-    """Write the volumes of `source`, `cohort.csv`, `qc.csv` and `report.html`, and return the rows of `qc.csv`.
+    """Write the volumes of `source`, `cohort.csv`, `report.html` and `qc.csv`, and return the last's rows.
 
     Run again, it does only what is missing or has changed. `timeout` is the minutes that one scan may take.
     """

@@ -48,6 +48,6 @@ class Settings:
 
 
 def repeatable_settings(name: str) -> Settings | None:
-    """Return the settings of this name, if they take a raw scan through every step with nothing else given."""
+    """Return the settings of this name, if they do every step and need nothing but a raw scan."""
     known = (Settings(Recipe(tools), alignment) for tools in TOOLS for alignment in ALIGNMENTS)
     return next((settings for settings in known if settings.name == name), None)

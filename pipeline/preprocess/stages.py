@@ -1,4 +1,4 @@
-"""What a worker does: one scan as far as it goes alone, then one subject's scans together. No file is written."""
+"""What a worker does: a scan as far as it goes alone, then a subject's scans together. It writes no file."""
 
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple

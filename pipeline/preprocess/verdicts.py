@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import median_abs_deviation
 
-from ..cohort import read_columns, write_table
+from ..cohort.findings import ROW, Findings
+from ..cohort.table import NoHeaderError, read_table, write_table
 from ..errors import RefusalError
 from .volumes import read_volume
 
@@ -46,23 +47,30 @@ def read_overrides(out: Path, cohort: pd.DataFrame) -> pd.DataFrame:
     path, columns = out / OVERRIDES, ["subject", "session", "status", "reason"]
     if not path.exists():
         write_table(pd.DataFrame(columns=columns), path)
-    table = read_columns(path, ("subject", "status"), columns).reindex(columns=columns, fill_value="")
-    rows_of, problems = cohort.groupby("subject").groups, []
+    findings = Findings()
+    try:
+        table = read_table(
+            path, lambda cells: {"subject", "status"} <= {c.strip().lower() for c in cells}, findings
+        )
+    except NoHeaderError as error:
+        raise RefusalError(f"{path} has no header. Make its first row {','.join(columns)}.") from error
+    table = table.rename(columns=str.lower)
+    if table.columns.has_duplicates or not set(table) <= {ROW, *columns}:
+        raise RefusalError(f"{path} may have only the columns {', '.join(columns)}, once each.")
+    table = table.reindex(columns=[ROW, *columns], fill_value="")
+    rows_of, problems = cohort.groupby("subject").groups, findings.problems
     given: dict[int, tuple[str, str]] = {}
-    for line, subject, session, status, reason in table.itertuples():
+    for line, subject, session, status, reason in table.itertuples(index=False):
         rows = [row for row in rows_of.get(subject, []) if session in ("", cohort.session[row])]
         status = status.lower()
         if status not in STATUSES:
-            problems.append(f"row {line}: the status is {status!r}. Write ok, flagged or failed.")
+            problems.append(f"{line}: the status is {status!r}. Write ok, flagged or failed.")
         elif not rows:
-            problems.append(
-                f"row {line}: no scan has subject {subject!r} and session {session!r}. See qc.csv."
-            )
+            problems.append(f"{line}: no scan has subject {subject!r} and session {session!r}. See qc.csv.")
         elif any(row in given and given[row][0] != status for row in rows):
-            problems.append(f"row {line}: an earlier row gives this scan another status. Keep one.")
+            problems.append(f"{line}: an earlier row gives this scan another status. Keep one.")
         given |= dict.fromkeys(rows, (status, reason))
-    if problems:
-        raise RefusalError("\n  ".join([f"{path} cannot be used:", *problems]))
+    findings.refuse_problems(path)
     return pd.DataFrame(list(given.values()), list(given), ["status", "reason"])
 
 

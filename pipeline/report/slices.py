@@ -20,7 +20,7 @@ TEMPLATE_COLOUR = (0, 210, 255)
 
 
 def _plane_points() -> np.ndarray:
-    """Return the template's millimetres at each pixel: axial, coronal and sagittal, through the ventricles."""
+    """Return each pixel's place in the template: axial, coronal and sagittal, through the ventricles."""
     up, right = np.meshgrid(SIDE / 2 - 0.5 - np.arange(SIDE), np.arange(SIDE) + 0.5 - SIDE / 2, indexing="ij")
     flat = np.zeros_like(up)
     planes = [(right, up, flat + 10), (right, flat, up), (flat + 10, right, up)]
