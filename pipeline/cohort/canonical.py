@@ -34,8 +34,7 @@ def canonical(table: pd.DataFrame, source: Source, findings: Findings) -> pd.Dat
     unscanned = _visits_without_scan(table, source, findings)
     table = pd.concat([without_repeated_rows(table[~unscanned], findings), table[unscanned]]).sort_index()
     table = with_time(table, findings, explain=readable)
-    given = table.get(COLUMN)
-    if "diagnosis" in table and given is None and source.labels is None:
+    if "diagnosis" in table and COLUMN not in table:
         table = with_conversion(table, table, "years", source, findings)
     table = table[~unscanned[table.index]]
     table = table.assign(years=(table.years - table.groupby("subject").years.transform("min")).round(6))

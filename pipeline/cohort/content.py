@@ -5,6 +5,7 @@ import math
 import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from os.path import exists
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +61,7 @@ def _voxel_digest(path: str, mebibytes: int) -> str:
 
 def copies(table: pd.DataFrame) -> list[str]:
     """Name the rows whose scan is a copy of an earlier row's. Only scans that start alike are read whole."""
-    table = table[table.image != ""].drop_duplicates("image")
+    table = table[table.image.map(exists).astype(bool)].drop_duplicates("image")
     for mebibytes in (2, 4096):
         with ThreadPoolExecutor() as pool:
             digests = list(pool.map(partial(_voxel_digest, mebibytes=mebibytes), table.image))

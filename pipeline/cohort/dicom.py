@@ -1,5 +1,6 @@
 """The date and the scanner of a DICOM series. No field that names or dates the patient is read."""
 
+from os.path import isdir
 from pathlib import Path
 
 import pandas as pd
@@ -38,7 +39,7 @@ def with_dicom_fields(table: pd.DataFrame, declined: list[str], findings: Findin
     wanted = [role for role in _TAGS if role not in table and role not in declined]
     if has_time(table).any():
         wanted = [role for role in wanted if role != "date"]
-    folders = table.image[[bool(wanted and image) and Path(image).is_dir() for image in table.image]]
+    folders = table.image[table.image.map(isdir).astype(bool) & bool(wanted)]
     fields = pd.DataFrame([_fields(Path(image)) for image in folders], folders.index, wanted, dtype=str)
     fields = fields.reindex(table.index).fillna("")
     fields = fields.loc[:, (fields != "").any()]

@@ -93,8 +93,6 @@ def _by_ids(table: pd.DataFrame, scans: list[str], findings: Findings) -> list[l
         for each in scan_ids & {form for phrase, *_ in phrases for form in _as_scan_ids(phrase)}:
             by_scan_id[each].append((path, owners))
         for owner in owners:
-            if is_other_contrast(path.replace(owner, "")):
-                continue
             spans = [(start, end) for phrase, start, end in phrases if phrase == owner]
             spans += [run.span() for run in _RUN.finditer(path)]
             rest = {
@@ -107,12 +105,23 @@ def _by_ids(table: pd.DataFrame, scans: list[str], findings: Findings) -> list[l
     for subject, scan_id, session, date, alone in rows.itertuples(index=False):
         if scan_id:
             paths = [path for path, owners in by_scan_id[scan_id] if owners <= {subject}]
+            paths = [path for path in paths if _may_be_t1w(path, subject, session)]
         elif any(scan_ids):
             paths = []
         else:
-            paths = _of_visit(theirs[subject], session.lower(), date, alone)
-        matches.append([path for path in paths if not is_other_contrast(path.replace(subject, ""))])
+            own = [scan for scan in theirs[subject] if _may_be_t1w(scan.path, subject, session)]
+            paths = _of_visit(own, session.lower(), date, alone)
+        matches.append(paths)
     return matches
+
+
+def _may_be_t1w(path: str, subject: str, session: str) -> bool:
+    """Folders above the subject's do not count, nor do IDs: PD may be a group, and T2 a time point."""
+    if not is_other_contrast(path):
+        return True
+    below = path[path.rfind("/", 0, max(path.find(subject), 0)) + 1 :]
+    ids = "|".join(re.escape(each) for each in (subject, session) if each)
+    return not is_other_contrast(re.sub(rf"(?<![^\W_])({ids})(?![^\W_])", "", below))
 
 
 def _as_scan_ids(phrase: str) -> tuple[str, ...]:

@@ -52,6 +52,8 @@ def with_labels(scans: pd.DataFrame, path: Path, source: Source, findings: Findi
     scans = pd.concat([set_aside(scans, joined), joined], axis=1)
     if on in ("date", "days") and "diagnosis" in labels:
         scans = with_conversion(scans, labels, on, source, findings)
+    elif on and "diagnosis" in labels:
+        scans = with_conversion(scans, scans, "years", source, findings)
     return scans
 
 

@@ -22,7 +22,8 @@ class PairedScans:
     """The volumes of a preprocessed folder that are in a pair for training, by the rules of `PairDataset`.
 
     Attributes:
-        items: for each, `image` (a path), `age` if the table has it, and the columns that decide pairs.
+        items: for each, `image` (a path), and as far as the table has them, `age`, `image_digest` of the
+            raw scan, and the columns that decide pairs.
         recipe: how they were preprocessed.
     """
 
@@ -55,7 +56,9 @@ class PairedScans:
         if left_out:
             console.print(left_out)
         self.recipe = recipe
-        self.items: list[Any] = cohort.filter(["image", "age", *PAIRING_COLUMNS]).to_dict("records")
+        self.items: list[Any] = cohort.filter(["image", "age", "image_digest", *PAIRING_COLUMNS]).to_dict(
+            "records"
+        )
 
 
 def scans_that_fit(scans: int, batch_size: int, device: str | torch.device, cache_gb: float | None) -> int:

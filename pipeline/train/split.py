@@ -31,8 +31,10 @@ def _people(scans: Dataset) -> pd.DataFrame:
         fingerprint(scans[i]["image"]) for i in tracked(range(len(scans)), len(scans), "Checking scans")
     ]
     table = pd.DataFrame({"subject": [item["subject"] for item in scans.data], "fingerprint": prints})
-    subject, scan = pd.factorize(table.subject)[0], pd.factorize(table.fingerprint)[0] + len(table)
-    links = coo_array((np.ones(len(table)), (subject, scan)), shape=(2 * len(table),) * 2)
+    # Aligned with different visits, two copies of one raw scan give different volumes.
+    raw = [item.get("image_digest") or own for item, own in zip(scans.data, prints, strict=True)]
+    subject, scan = pd.factorize(table.subject)[0], pd.factorize(pd.Series(prints + raw))[0] + len(table)
+    links = coo_array((np.ones(len(scan)), (np.tile(subject, 2), scan)), shape=(3 * len(table),) * 2)
     return table.assign(person=connected_components(links, directed=False)[1][subject])
 
 

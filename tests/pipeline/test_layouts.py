@@ -158,6 +158,15 @@ def test_scans_that_ids_cannot_settle_are_refused_with_the_pattern_option(tmp_pa
         read_source(Source(table, images=make(tmp_path / "scans", *files)))
 
 
+def test_another_contrast_is_told_from_a_group_a_time_point_and_an_id(tmp_path):
+    table = written(tmp_path / "t.csv", "subject,session,days\n2,T2,400\n2,bl,0")
+    root = make(tmp_path / "scans", "PD/2/T2/mprage.nii", "PD/2/bl/mprage.nii", "PD/2/bl/T2.nii")
+    with pytest.raises(RefusalError, match="row 2: 2 scans fit"):
+        read_source(Source(table, images=root))
+    (root / "PD/2/bl/T2.nii").rename(root / "PD/2/bl/T2w.nii")
+    assert names(read_source(Source(table, images=root))) == ["mprage.nii"] * 2
+
+
 def test_a_pattern_names_each_rows_scan_and_ids_are_no_wildcards(tmp_path):
     table = written(tmp_path / "t.csv", "subject,session\n1,2\n2,1\n*,1")
     root = make(tmp_path / "scans", "001/2_a.nii", "002/1_b.nii")

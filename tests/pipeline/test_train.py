@@ -16,7 +16,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from lne.models import Encoder
 from lne.pipeline import memory
 from lne.pipeline.errors import RefusalError
-from lne.pipeline.train import hold_out, scans_that_fit, train
+from lne.pipeline.train import PairedScans, hold_out, scans_that_fit, train
 
 SETTINGS = {"epochs": 3, "batch_size": 2, "device": "cpu"}
 OPTIONS = ["--epochs", "3", "--batch-size", "2", "--set", "device=cpu"]
@@ -190,7 +190,12 @@ def test_short_pairs_and_changes_of_scanner_are_left_out_and_counted(lne, make_v
     assert status == 0
     assert "1 pairs under 90 days apart, and 1 across a change" in errors
     assert "Training on 2 pairs of 2 subjects and validating on 2 of 2" in errors
-    settings = ["--set", "min_interval_days=5", "--set", "across_scanners=true"]
-    assert (
-        "Training on 4 pairs" in lne("train", data, tmp_path / "all", *OPTIONS, "--epochs", 1, *settings)[2]
-    )
+    assert len(PairedScans(data, min_interval_days=5, across_scanners=True).items) == 12
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_subjects_that_share_a_raw_scan_stay_on_one_side(seed):
+    rows = [{"subject": s, "image": torch.rand(1, 2, 2, 2), "image_digest": ""} for s in "aabbccddee"]
+    rows[0]["image_digest"] = rows[3]["image_digest"] = "one file"
+    split = hold_out(Dataset(rows), 0.5, seed)
+    assert ("a" in split.training) == ("b" in split.training)
