@@ -12,7 +12,7 @@ from .findings import ROW, Findings, some
 from .join import with_labels
 from .pairs import REPEAT_OF
 from .source import Source
-from .timing import CAUTION, with_time
+from .timing import CAUTION, check_ages, with_time
 from .visits import in_visits, warn_of_similar_ids, without_repeated_rows
 
 MAX_PAIRS = 10_000_000
@@ -41,6 +41,7 @@ def canonical(table: pd.DataFrame, source: Source, findings: Findings) -> pd.Dat
     table = in_visits(table, findings)
     if source.labels is not None:
         table = with_labels(table, Path(source.labels), source, findings)
+    check_ages(table, findings)
     if source.horizon and not findings.problems and not any(n.startswith(COLUMN) for n in findings.notes):
         raise RefusalError(
             f"--horizon has no effect. It needs a table with no {COLUMN} column, or --labels, with a timed "

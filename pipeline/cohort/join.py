@@ -128,8 +128,8 @@ def _with_age(
         born = known[on] / DAYS_PER_YEAR - known.age.fillna(known.baseline_age + since)
         age = (scans[on] / DAYS_PER_YEAR - scans.subject.map(born.groupby(labels.subject).median())).round(4)
     else:
-        age = joined.reindex(columns=["age"]).age
-        age = age if on else age.where(scans.groupby("subject").years.transform("max") == 0)
+        one_visit = (scans[REPEAT_OF] == "").groupby(scans.subject).transform("sum") == 1
+        age = joined.reindex(columns=["age"]).age.where(one_visit)
     return scans.assign(age=age) if age.notna().any() else scans
 
 

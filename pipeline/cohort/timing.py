@@ -41,11 +41,21 @@ def _clocks(table: pd.DataFrame) -> list[Clock]:
         for name in CLOCKS
         if name in table and table[name].notna().any()
     ]
-    return sorted(found, key=lambda clock: clock.step)
+    # Hundredths of a year are as good as days, and then the order of CLOCKS decides.
+    return sorted(found, key=lambda clock: max(clock.step, 0.01))
 
 
 def has_time(table: pd.DataFrame) -> pd.Series:
     return table.filter(CLOCKS).notna().any(axis=1)
+
+
+def check_ages(table: pd.DataFrame, findings: Findings) -> None:
+    for name in table.filter(["age", "baseline_age"]):
+        wrong = table[(table[name] < 0) | (table[name] > MAX_YEARS)]
+        findings.problems += [
+            f"{row}: an age of {age:g} is not in years."
+            for row, age in zip(wrong[ROW], wrong[name], strict=True)
+        ]
 
 
 def with_time(table: pd.DataFrame, findings: Findings, *, explain: bool = True) -> pd.DataFrame:
@@ -53,12 +63,6 @@ def with_time(table: pd.DataFrame, findings: Findings, *, explain: bool = True) 
 
     A subject with one visit needs no time, nor does a row whose `CAUTION` is `UNKNOWN`.
     """
-    for name in table.filter(["age", "baseline_age"]):
-        wrong = table[(table[name] < 0) | (table[name] > MAX_YEARS)]
-        findings.problems += [
-            f"{row}: an age of {age:g} is not in years."
-            for row, age in zip(wrong[ROW], wrong[name], strict=True)
-        ]
     caution = table.get(CAUTION, pd.Series("", table.index, dtype=str))
     caution = caution.mask((caution == UNKNOWN) & has_time(table), "")
     timed = table[caution != UNKNOWN]
@@ -101,7 +105,7 @@ def with_time(table: pd.DataFrame, findings: Findings, *, explain: bool = True) 
         f"{timed[ROW][row]}: {years[row]:.0f} years after the first scan. Check the column's unit."
         for row in timed.index[years > MAX_YEARS]
     ]
-    years = years.reindex(table.index).round(6)
+    years = years.reindex(table.index)
     return _with_age(table, years).assign(years=years, **{CAUTION: caution})
 
 
@@ -116,7 +120,9 @@ def _compare(
     """Name the rows at which `clock` has run otherwise than `years` since the first row that has both."""
     both = pd.DataFrame({"years": years, "clock": clock.years}).dropna().sort_values("years", kind="stable")
     elapsed = (both - both.groupby(person).transform("first")).sort_index()
-    wrong = elapsed[(elapsed.clock - elapsed.years).abs() > step[elapsed.index] + clock.step + SLACK_YEARS]
+    # One subject's age may be rounded in a column where others are exact.
+    rounding = _steps(clock.years).groupby(person).transform("max") if clock.name == "age" else clock.step
+    wrong = elapsed[(elapsed.clock - elapsed.years).abs() > (step + rounding)[elapsed.index] + SLACK_YEARS]
     advice = " If it is the age at baseline, give --column baseline_age=NAME." * (clock.name == "age")
     findings.problems += [
         f"{row}: {clock.name} puts this scan {own:.2f} years after the first, which contradicts "
@@ -140,5 +146,6 @@ def _with_age(table: pd.DataFrame, years: pd.Series) -> pd.DataFrame:
     known = table.reindex(columns=["date", "baseline_date", "years", "days", "age"])
     since = ((known.date - known.baseline_date) / DAYS_PER_YEAR).fillna(known.years)
     since = since.fillna(known.days / DAYS_PER_YEAR).fillna(years)
-    at_baseline = table.baseline_age.fillna(table.baseline_age.groupby(table.subject).transform("first"))
-    return table.assign(age=known.age.fillna((at_baseline + since).round(4)))
+    # One anchor a subject, so that ages run exactly as `years` does.
+    at_first = (table.baseline_age + since - years)[years.sort_values().index].groupby(table.subject).first()
+    return table.assign(age=known.age.fillna((table.subject.map(at_first) + years).round(4)))

@@ -154,6 +154,20 @@ def test_a_chosen_column_wins_and_the_one_it_displaces_is_kept(read):
             read(text, columns=columns)
 
 
+@pytest.mark.parametrize(
+    ("text", "years", "ages"),
+    [
+        ("years,age\na,1,0,70\na,2,1.52,71\nb,3,0,60.1234", [0, 1.52, 0], [70, 71, 60.1234]),
+        ("years,days,age_bl\na,1,0,0,70.2\na,2,1,548,70.2", [0, 1.5], [70.2, 71.7]),
+    ],
+)
+def test_a_rounded_column_never_bends_an_exact_one(read, tmp_path, text, years, ages):
+    write_table(read(f"subject,image,{text}"), tmp_path / "again.csv")
+    table = read_source(tmp_path / "again.csv")
+    assert table.years.tolist() == pytest.approx(years, abs=0.001)
+    assert table.age.tolist() == pytest.approx(ages, abs=0.001)
+
+
 def test_masks_are_absolute_or_empty(read, tmp_path):
     assert read("subject,image,mask\na,1.nii,m\\1.nii\nb,2.nii,")["mask"].tolist() == [
         str(tmp_path / "m/1.nii"),
