@@ -12,7 +12,7 @@ from .findings import ROW, Findings, some
 from .join import with_labels
 from .pairs import REPEAT_OF
 from .source import Source
-from .timing import CAUTION, with_time
+from .timing import CAUTION, check_ages, with_time
 from .visits import in_visits, warn_of_similar_ids, without_repeated_rows
 
 MAX_PAIRS = 10_000_000
@@ -34,14 +34,14 @@ def canonical(table: pd.DataFrame, source: Source, findings: Findings) -> pd.Dat
     unscanned = _visits_without_scan(table, source, findings)
     table = pd.concat([without_repeated_rows(table[~unscanned], findings), table[unscanned]]).sort_index()
     table = with_time(table, findings, explain=readable)
-    given = table.get(COLUMN)
-    if "diagnosis" in table and given is None and source.labels is None:
+    if "diagnosis" in table and COLUMN not in table:
         table = with_conversion(table, table, "years", source, findings)
     table = table[~unscanned[table.index]]
     table = table.assign(years=(table.years - table.groupby("subject").years.transform("min")).round(6))
     table = in_visits(table, findings)
     if source.labels is not None:
         table = with_labels(table, Path(source.labels), source, findings)
+    check_ages(table, findings)
     if source.horizon and not findings.problems and not any(n.startswith(COLUMN) for n in findings.notes):
         raise RefusalError(
             f"--horizon has no effect. It needs a table with no {COLUMN} column, or --labels, with a timed "
