@@ -119,15 +119,40 @@ def preprocess(
     alignment: Annotated[
         str, Option(help="subject: align a subject's visits together. scan: each alone, as in the paper.")
     ] = "subject",
+    recipe: Annotated[
+        str, Option(help="fast, or ants: each tool's defaults at full resolution, to match other studies.")
+    ] = "fast",
+    skip: Annotated[
+        list[str] | None,
+        Option(metavar="STEPS", help="What the scans have already had: denoise, bias, strip, register."),
+    ] = None,
+    template: Annotated[Path | None, Option(help="Register to this T1w image, not to ICBM152.")] = None,
+    timeout: Annotated[
+        float | None, Option(min=0.01, metavar="MINUTES", help="For one scan. By default 10, or 90 for ants.")
+    ] = None,
 ) -> None:
     """Turn raw T1-weighted scans into 64³ volumes, and judge each."""
     from .cohort import announce
     from .preprocess import preprocess
 
     announce(source, raw=True)
-    qc = preprocess(source, out, alignment=alignment, workers=workers)
+    steps = [step.strip().lower() for given in skip or [] for step in given.split(",")]
+    qc = preprocess(
+        source,
+        out,
+        recipe=recipe,
+        alignment=alignment,
+        skip=steps,
+        template=template,
+        workers=workers,
+        timeout=timeout,
+    )
     counts = ", ".join(f"{(qc.status == status).sum()} {status}" for status in ("ok", "flagged", "failed"))
-    _end(f"volumes, cohort.csv and qc.csv to {out}: {counts}.", ["lne", "train", out, "MODEL"], _failures(qc))
+    _end(
+        f"volumes, cohort.csv, qc.csv and report.html to {out}: {counts}.",
+        ["lne", "train", out, "MODEL"],
+        _failures(qc),
+    )
 
 
 def _override(text: str) -> tuple[str, Any]:

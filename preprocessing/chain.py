@@ -6,6 +6,7 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Compose, Transform
 
+from .admit import Admit
 from .correct_bias import CorrectBias
 from .denoise import Denoise
 from .recipe import Recipe
@@ -21,7 +22,8 @@ def t1w_transform() -> Compose:
 
     The skull goes before N4, so that scalp fat and neck do not bend the field fitted to the brain.
     """
-    return Compose([Denoise(), StripSkull(), CorrectBias(), RegisterAffine(), ResampleToTemplate(), ZScore()])
+    steps = Denoise(), StripSkull(), CorrectBias(), RegisterAffine(), ResampleToTemplate(), ZScore()
+    return Compose([Admit(), *steps])
 
 
 class PreprocessSubject(Transform):

@@ -82,7 +82,9 @@ def measure(visit: Visit, volume: Volume, template: str | None = None) -> dict[s
 def judge(metrics: dict[str, float]) -> tuple[str, str]:
     """Return the status (ok, flagged or failed) and its reason."""
     given = [(name, limit, metrics[name]) for name, limit in LIMITS.items() if name in metrics]
-    reasons = [f"{limit.meaning} ({name} {x:.2f})" for name, limit, x in given if not limit.ok[0] <= x <= limit.ok[1]]
+    reasons = [
+        f"{limit.meaning} ({name} {x:.2f})" for name, limit, x in given if not limit.ok[0] <= x <= limit.ok[1]
+    ]
     if not all(limit.usable[0] <= x <= limit.usable[1] for _, limit, x in given):
         return "failed", "; ".join(reasons)
     return "flagged" if reasons else "ok", "; ".join(reasons)

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from monai.data import MetaTensor
-from nibabel.affines import from_matvec
 from nibabel.orientations import io_orientation
 from scipy import ndimage
-from torch.nn import functional
 
+from .admit import Admit
 from .affine_fit import rigid_part
 from .correct_bias import CorrectBias
 from .denoise import Denoise
@@ -23,7 +21,6 @@ from .visit import Visit
 TOOLS = ("fast", "ants")
 STEPS = ("denoise", "bias", "strip", "register")
 MARGIN_MM = 15
-MAX_WORKING_VOXELS = 320**3
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class Recipe:
 
     def prepare(self, image: torch.Tensor, mask: torch.Tensor | None = None) -> Visit:
         """Do the steps that need no other visit. `mask` is the brain, on any grid in the scan's space."""
-        image = _within_memory(image)
+        image = Admit()(image)
         affine, clean = affine_of(image), self._by_ants if self.tools == "ants" else self._fast
         head, brain = clean(image, mask)
         to_template = self.register(head * brain, affine)
@@ -68,7 +65,7 @@ class Recipe:
     def _fast(self, image: torch.Tensor, mask: torch.Tensor | None) -> tuple[np.ndarray, np.ndarray]:
         denoised = image if "denoise" in self.skip else Denoise()(image)
         brain = self._brain(denoised, mask, StripSkull(), image)
-        head = voxels_of(denoised).clamp_(min=0).numpy()
+        head = voxels_of(denoised).numpy()
         if "bias" not in self.skip:
             head /= CorrectBias().field(like(image, head * brain))
         return head, brain
@@ -76,7 +73,7 @@ class Recipe:
     def _by_ants(self, image: torch.Tensor, mask: torch.Tensor | None) -> tuple[np.ndarray, np.ndarray]:
         from . import ants_steps
 
-        head, affine = voxels_of(image).clamp_(min=0).numpy(), affine_of(image)
+        head, affine = voxels_of(image).numpy(), affine_of(image)
         foreground(head)
         if "denoise" not in self.skip:
             head = ants_steps.denoise(head, affine)
@@ -99,15 +96,3 @@ class Recipe:
             foreground(voxels)
             return ndimage.binary_fill_holes(voxels > 0)
         return stripper.mask(image)
-
-
-def _within_memory(image: torch.Tensor) -> torch.Tensor:
-    """Average neighbouring voxels of a very large scan, finest axis first, so that a worker can hold it."""
-    shape, spacing, factors = np.array(image.shape[-3:]), spacing_of(image), np.ones(3, int)
-    while np.prod(shape // factors) > MAX_WORKING_VOXELS:
-        factors[np.argmin(spacing * factors)] += 1
-    if (factors == 1).all():
-        return image
-    binned = functional.avg_pool3d(torch.Tensor.as_subclass(image, torch.Tensor).float(), factors.tolist())
-    affine = affine_of(image) @ from_matvec(np.diag(factors), (factors - 1) / 2)
-    return MetaTensor(binned, affine=torch.from_numpy(affine))

@@ -38,7 +38,7 @@ def resample(voxels: np.ndarray, affine: np.ndarray, shape: tuple[int, ...], gri
     """Interpolate linearly onto a grid of `shape` whose affine is `grid`, a slab at a time."""
     voxels, slab = np.require(voxels, np.float32, ["C", "W"]), grid_points((4, *shape[1:]), grid)
     slabs = [sample(voxels, affine, slab + start * grid[:3, 0]) for start in range(0, shape[0], len(slab))]
-    return np.concatenate(slabs)[: shape[0]]
+    return np.concatenate(slabs, axis=-3)[..., : shape[0], :, :]
 
 
 def in_view(shape: tuple[int, ...], affine: np.ndarray, points: np.ndarray, margin: float = 0) -> np.ndarray:

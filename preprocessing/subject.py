@@ -10,8 +10,9 @@ from .affine_fit import RIGID, Moving, Target, fit, rigid_part
 from .recipe import Recipe
 from .resample import onto_grid
 from .sampling import blur, grid_points, in_view, low_pass, resample, sample
+from .shading import log_shading
 from .template import GRID_CENTRE, GRID_SHAPE, centred_affine, grid_affine
-from .visit import Visit, Volume, finish_alone
+from .visit import Visit, Volume
 
 # The subject's own space: upright like the template, but in true millimetres.
 SPACING = 2.0
@@ -19,7 +20,10 @@ SHAPE = (92, 112, 96)
 AFFINE = centred_affine(SHAPE, SPACING, GRID_CENTRE)
 # Coarse to fine: every n-th voxel of that space, the smoothing and the tolerance in millimetres.
 LEVELS = ((4, 4.0, 0.1), (2, 2.0, 0.02), (2, 1.2, 0.003))
-BIAS_SIGMA_MM = 12.0
+# Together these reach about 2 mm past the mask.
+RIM_SIGMA_MM, RIM_GAIN = 1.5, 6
+BRIGHT = 0.95
+"""As a share of the brain's median."""
 MIRROR_MARGIN = 0.05
 """A symmetric phantom fits its mirror image as well as itself, give or take noise."""
 
@@ -31,9 +35,10 @@ class AlignedVisits:
         self.visits = visits
         self.points = grid_points(SHAPE, AFFINE)
         self.poses = [rigid_part(np.linalg.inv(visit.to_template), GRID_CENTRE) for visit in visits]
-        for level in LEVELS:
+        for level in LEVELS if len(visits) > 1 else ():
             self._refine(*level)
-        self.mask = np.mean([self._view(i, v.mask, v.affine) for i, v in enumerate(visits)], axis=0)
+        masks = [self._view(i, visit.mask, visit.affine) for i, visit in enumerate(visits)]
+        self.mask, self.common_mask = np.mean(masks, axis=0), np.min(masks, axis=0)
         self.heads = [
             self._view(i, *low_pass(visit.head, visit.affine, 2 * SPACING)) / _level(visit)
             for i, visit in enumerate(visits)
@@ -74,39 +79,37 @@ class AlignedVisits:
         direct, mirrored = np.hsplit(both[: len(detail)], 2)
         return np.where(mirrored > direct + MIRROR_MARGIN, 0, direct)
 
-    def _log_shading(self) -> list[np.ndarray]:
-        """Return each visit's smooth departure from the visits' geometric mean.
+    def _with_rim(self) -> np.ndarray:
+        """Return the mask and the fluid just outside it, so that it does not clip a receding surface.
 
-        Only bright tissue on which the visits nearly agree has a say. Atrophy changes voxels at the
-        edge of fluid, and would otherwise be divided out as shading.
+        What is bright there in any visit, such as fat or a vessel, stays out: it would differ between visits.
         """
-        logs = np.log(np.maximum(self.heads, 0.01))
-        departures = logs - logs.mean(axis=0)
-        tissue = (self.mask > 0.99) & self.seen_by_all & (np.min(self.heads, axis=0) > 0.8)
-        weights = tissue.astype(np.float32)
-        for _ in range(2):
-            support = blur(weights, AFFINE, BIAS_SIGMA_MM) + 1e-4
-            fields = [blur(weights * each, AFFINE, BIAS_SIGMA_MM) / support for each in departures]
-            misfit = np.abs(departures - fields).max(axis=0)
-            weights = tissue / (1 + (misfit / (2 * np.median(misfit[tissue]) + 1e-6)) ** 4)
-        return fields
+        near = np.minimum(RIM_GAIN * blur(self.mask, AFFINE, RIM_SIGMA_MM), 1)
+        dark = np.clip((BRIGHT - np.max(self.heads, axis=0)) / 0.2, 0, 1)
+        return np.maximum(self.mask, near * dark)
 
     def finish(self, recipe: Recipe) -> list[Volume]:
         """Resample each visit once, with one mask and one affine to the template, and z-score it."""
-        # What one visit's field of view cuts off must be missing from all, or it would pass for change.
-        mask = blur((self.mask * self.seen_by_all).astype(np.float32), AFFINE, 0.5)
-        to_template = recipe.register(np.mean(self.heads, axis=0) * mask, AFFINE)
-        grid_mask = onto_grid(mask, to_template @ AFFINE)
-        grid = grid_points(GRID_SHAPE, grid_affine())
+        # What one visit lacks, by its field of view or by an earlier stripping, must be missing from all.
+        # Else it would pass for change.
+        mask, kept = (self.common_mask,) * 2 if "strip" in recipe.skip else (self.mask, self._with_rim())
+        mask, kept = (blur(each * self.seen_by_all, AFFINE, 0.5) for each in (mask, kept))
+        if len(self.visits) > 1:
+            to_template = recipe.register(np.mean(self.heads, axis=0) * mask, AFFINE)
+        else:
+            to_template = self.visits[0].to_template @ self.poses[0]
+        grid_mask, grid_kept = (onto_grid(each, to_template @ AFFINE) for each in (mask, kept))
+        tissue = (self.mask > 0.99) & self.seen_by_all & (np.min(self.heads, axis=0) > 0.5)
+        shadings, shading_affine = log_shading(np.array(self.heads), tissue, AFFINE)
         volumes = []
-        for visit, pose, shading in zip(self.visits, self.poses, self._log_shading(), strict=True):
+        for visit, pose, shading in zip(self.visits, self.poses, shadings, strict=True):
             scanner_to_template = to_template @ np.linalg.inv(pose)
             affine = scanner_to_template @ visit.affine
-            own_mask = resample(mask, pose @ AFFINE, visit.head.shape, visit.affine)
-            brain = onto_grid(visit.head * own_mask, affine)
+            own_kept = resample(kept, pose @ AFFINE, visit.head.shape, visit.affine)
+            brain = onto_grid(visit.head * own_kept, affine)
             # The mask's edge falls differently on each visit's voxels; this ratio makes it the same edge.
-            brain *= (grid_mask + 1e-3) / (onto_grid(own_mask, affine) + 1e-3)
-            brain /= np.exp(sample(shading, to_template @ AFFINE, grid))
+            brain *= (grid_kept + 1e-3) / (onto_grid(own_kept, affine) + 1e-3)
+            brain /= np.exp(resample(shading, to_template @ shading_affine, GRID_SHAPE, grid_affine()))
             volumes.append(Volume.of(brain, grid_mask, scanner_to_template))
         return volumes
 
@@ -116,7 +119,5 @@ def _level(visit: Visit) -> float:
 
 
 def finish_together(visits: Sequence[Visit], recipe: Recipe) -> list[Volume]:
-    """Return the volumes of one subject's visits, in their order."""
-    return (
-        AlignedVisits(visits).finish(recipe) if len(visits) > 1 else [finish_alone(visit) for visit in visits]
-    )
+    """Return the volumes of one subject's visits, in their order. A lone visit is treated like any other."""
+    return AlignedVisits(visits).finish(recipe) if visits else []

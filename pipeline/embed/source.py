@@ -9,7 +9,8 @@ from ..errors import RefusalError
 from ..folder import claimed, file_digest
 from ..model import TrainedModel
 from ..preprocess import preprocess
-from ..preprocess.volumes import ALIGNMENTS, common_recipe, recipe_name
+from ..preprocess.settings import repeatable_settings
+from ..preprocess.volumes import common_recipe
 
 KIND = "embeddings"
 PREPROCESSED = "preprocessed"
@@ -46,14 +47,19 @@ class VolumesFor:
         self.items = [{"image": image} for image in self.cohort.image]
 
     def _preprocess(self, model: TrainedModel, source: Source, workers: int | None) -> pd.DataFrame:
-        alignment = next((each for each in ALIGNMENTS if recipe_name(each) == model.recipe), None)
-        if alignment is None:
+        if (settings := repeatable_settings(model.recipe)) is None:
             raise RefusalError(
                 f"The model was trained on volumes of the recipe {model.recipe!r}, which this lne cannot "
-                "repeat on raw scans. Give it volumes that were made the same way."
+                "repeat on raw scans. Run `lne preprocess` with the same options, and give it that folder."
             )
         with claimed(self.out, KIND, self.settings, results=("embeddings.csv",)):
-            qc = preprocess(source, self.out / PREPROCESSED, alignment=alignment, workers=workers)
+            qc = preprocess(
+                source,
+                self.out / PREPROCESSED,
+                recipe=settings.recipe.tools,
+                alignment=settings.alignment,
+                workers=workers,
+            )
         if (qc.status == "failed").all():
             raise RefusalError(
                 f"No scan can be used; see {self.out / PREPROCESSED / 'qc.csv'}. The first: {qc.reason[0]}."

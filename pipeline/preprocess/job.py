@@ -70,6 +70,8 @@ def preprocess(
         write_quality_page(out / "report.html", qc.assign(**shown), settings.name)
         _describe(out, settings)
         write_table(qc, out / "qc.csv")
+        digests = {stem: digest for subject in subjects for stem, digest in subject.image_digests.items()}
+        cohort = cohort.assign(image_digest=stems.map(digests))
         write_table(_usable(cohort, files.drop(columns="picture")), out / "cohort.csv")
     return qc
 

@@ -72,7 +72,7 @@ def finish_subject(scans: dict[str, Prepared], forced: set[str], settings: Setti
     kept = [stem for stem, outcome in outcomes.items() if outcome.status != "failed" or stem in forced]
 
     volumes = {stem: scan.volume for stem, scan in scans.items()}
-    if settings.alignment == "subject" and len(kept) > 1:
+    if settings.alignment == "subject":
         if aligned is not None and kept == passed:
             together = aligned.finish(settings.recipe)
         else:

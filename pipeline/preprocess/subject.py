@@ -23,9 +23,13 @@ class Subject:
     overruled: dict[str, str]
 
     @cached_property
+    def image_digests(self) -> dict[str, str]:
+        return {scan.stem: image_digest(scan.image) for scan in self.scans}
+
+    @cached_property
     def inputs(self) -> str:
         return digest(
-            [(s.stem, image_digest(s.image), s.mask and [image_digest(s.mask)]) for s in self.scans]
+            [(s.stem, self.image_digests[s.stem], s.mask and [image_digest(s.mask)]) for s in self.scans]
         )
 
     @property

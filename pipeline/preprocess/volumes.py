@@ -31,7 +31,7 @@ def recipe_of(path: str | Path) -> str | None:
     """Return the recipe of an image on the template grid, or None for any other file."""
     try:
         image = nibabel.load(path)
-    except _READ_ERRORS:
+    except Exception:  # nibabel fails in many ways on a damaged file, and reading it as a scan says how.
         return None
     if not isinstance(image, nibabel.Nifti1Pair) or image.shape != GRID_SHAPE:
         return None

@@ -8,6 +8,7 @@ from monai.data import MetaTensor
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
+from lne.preprocessing import CorrectBias
 from lne.preprocessing.recipe import Recipe
 from lne.preprocessing.resample import onto_grid
 from lne.preprocessing.subject import finish_together
@@ -29,17 +30,19 @@ class Head:
         steps = np.array(np.gradient(ventricles))
         return 0.4 * steps / np.abs(steps).max()
 
-    def scan(self, degrees=(0, 0, 0), shift=(0, 0, 0), shading=(0, 0, 0), atrophy=None):
+    def scan(self, degrees=(0, 0, 0), shift=(0, 0, 0), shading=(0, 0, 0), atrophy=None, of=None):
         offsets = np.indices(self.voxels.shape).T - self.centre
         origins = (offsets @ Rotation.from_rotvec(degrees, degrees=True).as_matrix() + self.centre + shift).T
         if atrophy is not None:
             origins = origins + [ndimage.map_coordinates(each, origins, order=1) for each in atrophy]
-        voxels = ndimage.map_coordinates(self.voxels, origins).clip(0)
+        voxels = ndimage.map_coordinates(self.voxels if of is None else of, origins).clip(0)
         return voxels * np.exp(np.sin(offsets / 40) @ shading).T
 
+    def tensor(self, voxels):
+        return MetaTensor(torch.tensor(voxels, dtype=torch.float32)[None], affine=torch.tensor(self.affine))
+
     def visit(self, **how):
-        voxels = torch.tensor(self.scan(**how), dtype=torch.float32)
-        return Recipe().prepare(MetaTensor(voxels[None], affine=torch.tensor(self.affine)))
+        return Recipe().prepare(self.tensor(self.scan(**how)))
 
 
 FIRST = {"degrees": (-3, 2, -2), "shift": (0.4, -1.3, 0.7), "shading": (0.15, -0.1, 0.2)}
@@ -56,23 +59,24 @@ def first(head):
     return head.visit(**FIRST)
 
 
-def test_a_moved_and_shaded_head_gives_the_same_volume(head, first):
+def test_a_moved_and_shaded_head_gives_the_same_volume(head, first, record_property):
     before, after = finish_together([first, head.visit(**SECOND)], Recipe())
-    inside = [each.image.numpy()[0][before.mask] for each in (before, after)]
-    print(np.corrcoef(inside)[0, 1], np.corrcoef([x.image.numpy().ravel() for x in (before, after)])[0,1])
-    assert np.corrcoef(inside)[0, 1] > 0.995
+    inside = np.corrcoef([each.image.numpy()[0][before.mask] for each in (before, after)])[0, 1]
+    record_property("correlation inside the brain", inside)
+    assert inside > 0.995
 
 
 @pytest.mark.parametrize("kind", ["whole brain", "ventricles"])
-def test_nine_tenths_of_known_atrophy_survive(head, first, kind):
+def test_nine_tenths_of_known_atrophy_survive(head, first, kind, record_property):
     atrophy = head.atrophy(kind)
     before, after = finish_together([first, head.visit(**SECOND, atrophy=atrophy)], Recipe())
-    # The truth: the same change in a head that kept still and unshaded, under a mask that cuts none of it.
-    brain = ndimage.binary_dilation(head.labels > 0)
-    still = [head.scan(**FIRST | {"shading": (0, 0, 0)}, atrophy=each) for each in (None, atrophy)]
-    still_brain = Head.scan(type("H", (), {**vars(head), "voxels": brain.astype(float)}), FIRST["degrees"], FIRST["shift"]) > 0.5
-    truth = [onto_grid(each * still_brain, before.to_template @ head.affine) for each in still]
+    # The truth is the same change in a head that kept still, with one bias field and a mask that spares it.
+    pose = FIRST | {"shading": (0, 0, 0)}
+    brain = head.scan(**pose, of=(head.labels > 0).astype(float)) > 0.5
+    kept = ndimage.binary_dilation(brain) / CorrectBias().field(head.tensor(head.scan(**pose) * brain))
+    still = [head.scan(**pose, atrophy=each) * kept for each in (None, atrophy)]
+    truth = [onto_grid(each, before.to_template @ head.affine) for each in still]
     true_change = np.diff([(each - each.mean()) / each.std() for each in truth], axis=0).ravel()
-    change = (after.image - before.image).numpy().ravel()
-    print(kind, change @ true_change / (true_change @ true_change), np.corrcoef(change,true_change)[0,1])
-    assert 0.9 < change @ true_change / (true_change @ true_change) < 1.1
+    surviving = (after.image - before.image).numpy().ravel() @ true_change / (true_change @ true_change)
+    record_property("surviving", surviving)
+    assert 0.9 < surviving < 1.1

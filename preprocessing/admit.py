@@ -1,0 +1,38 @@
+"""Bringing a raw scan within what the steps assume: air at 0, and a size that a worker can hold."""
+
+import numpy as np
+import torch
+from monai.data import MetaTensor
+from monai.transforms import Transform
+from nibabel.affines import from_matvec
+from torch.nn import functional
+
+from .scan import affine_of, like, spacing_of, voxels_of
+
+MAX_WORKING_VOXELS = 320**3
+
+
+def air_level(voxels: np.ndarray) -> float:
+    """Return the value of air in a scan that was shifted below zero, as z-scoring does, and else 0.
+
+    Such a scan is negative inside the head too. One that is only padded or noisy below zero is not.
+    """
+    middle = voxels[tuple(slice(int(0.3 * size), int(0.7 * size) + 1) for size in voxels.shape)]
+    if np.percentile(middle, 1) >= 0:
+        return 0.0
+    faces = np.concatenate([voxels.take([0, -1], axis).ravel() for axis in range(3)])
+    return min(float(np.median(faces)), 0.0)
+
+
+class Admit(Transform):
+    """Put air at 0 with nothing below it, and average neighbouring voxels of a very large scan."""
+
+    def __call__(self, image: torch.Tensor) -> MetaTensor:
+        affine, voxels = affine_of(image), voxels_of(image)
+        factors = np.ones(3, int)
+        while np.prod(voxels.shape // factors) > MAX_WORKING_VOXELS:
+            factors[np.argmin(spacing_of(image) * factors)] += 1
+        if factors.max() > 1:
+            voxels = functional.avg_pool3d(voxels[None], factors.tolist())[0]
+            affine = affine @ from_matvec(np.diag(factors), (factors - 1) / 2)
+        return like(image, voxels.sub_(air_level(voxels.numpy())).clamp_(min=0), affine)
