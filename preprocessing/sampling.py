@@ -42,7 +42,7 @@ def resample(voxels: np.ndarray, affine: np.ndarray, shape: tuple[int, ...], gri
 
 
 def in_view(shape: tuple[int, ...], affine: np.ndarray, points: np.ndarray, margin: float = 0) -> np.ndarray:
-    """Tell which of the (..., 3) world `points` lie `margin` millimetres inside a grid's outermost centres."""
+    """Tell which of the (..., 3) world `points` lie `margin` millimetres inside a grid's last centres."""
     inside = np.ones(points.shape[:-1], bool)
     for row, size, rim in zip(np.linalg.inv(affine), shape, margin / voxel_sizes(affine), strict=False):
         index = points @ row[:3] + row[3]

@@ -10,19 +10,22 @@ ROUNDS = 3
 
 
 def log_shading(heads: np.ndarray, tissue: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the log of each of the (N, X, Y, Z) heads' shading, against their geometric mean, and its affine.
+    """Return the log shading of (N, X, Y, Z) heads against their geometric mean, and its affine.
 
     Tissue that has shifted by a small u changes brightness by u·∇I, which a plain local mean would take for
     shading and divide out. So around each node, a visit's departure from the mean is regressed on a constant
-    and on ∇I, and only the constant is shading. Each round fits what the last left over, which corrects the
-    bias at the brain's edge, and gives less weight to voxels that fit badly, such as a new lesion's.
+    and on ∇I, and only the constant is shading. Steep edges, where u need not be smooth, weigh little.
+    Each round fits what the last left over, which corrects the bias at the brain's surface, and gives less
+    weight to voxels that fit badly, such as a new lesion's.
     """
     logs = np.log(np.maximum(heads, 0.01))
     mean = logs.mean(axis=0)
     regressors = np.stack([np.ones_like(mean), *np.gradient(mean)])
     # The heads are smooth, so every other voxel says as much.
     left, regressors, tissue = (each[..., ::2, ::2, ::2].copy() for each in (logs - mean, regressors, tissue))
-    affine, fields, weights = affine @ np.diag([2, 2, 2, 1]), np.zeros_like(left), tissue.astype(np.float32)
+    affine, fields = affine @ np.diag([2, 2, 2, 1]), np.zeros_like(left)
+    slope = np.linalg.norm(regressors[1:], axis=0)
+    weights = flatness = tissue / (1 + (slope / (np.median(slope[tissue]) + 1e-6)) ** 2)
     nodes = blur_and_thin(weights, affine, SIGMA_MM, NODE_SPACING_MM)[1]
 
     def local_sums(values: np.ndarray) -> np.ndarray:
@@ -39,5 +42,5 @@ def log_shading(heads: np.ndarray, tissue: np.ndarray, affine: np.ndarray) -> tu
             field += coefficients[0]
             departure -= (coefficients * regressors).sum(axis=0)
         misfit = np.abs(left).max(axis=0)
-        weights = tissue / (1 + (misfit / (3 * np.median(misfit[tissue]) + 1e-6)) ** 4)
+        weights = flatness / (1 + (misfit / (3 * np.median(misfit[tissue]) + 1e-6)) ** 4)
     return fields, affine

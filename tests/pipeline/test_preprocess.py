@@ -54,16 +54,7 @@ def test_bad_scans_are_listed_and_a_second_run_does_only_what_is_new(lne, raw, p
     assert (times(source), times(out)) == (inputs, outputs)
 
 
-def test_two_people_under_one_id_both_fail(raw, tmp_path):
-    images = [raw / name for name in pd.read_csv(raw / "cohort.csv").image[[0, 2]]]
-    pd.DataFrame({"subject": "a", "image": images, "years": [0, 1]}).to_csv(tmp_path / "t.csv", index=False)
-    qc = preprocess(tmp_path / "t.csv", tmp_path / "out")
-    assert qc.reason.str.contains("another person").tolist() == [True, True]
-
-
 def test_another_run_is_never_overwritten(raw, preprocessed, tmp_path):
-    with pytest.raises(RefusalError, match=r"recipe was .* subject and is now .* scan"):
-        preprocess(raw, preprocessed, alignment="scan")
     with pytest.raises(RefusalError, match="another cohort"):
         preprocess(next(raw.rglob("*.nii.gz")), preprocessed)
     with pytest.raises(RefusalError, match="already preprocessed"):

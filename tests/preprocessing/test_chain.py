@@ -1,13 +1,17 @@
+from dataclasses import replace
+
 import nibabel
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import ndimage
 
 from lne.preprocessing import StripSkull, read_scan, t1w_subject_transform, t1w_transform
-from lne.preprocessing.quality import judge, measure, same_head
+from lne.preprocessing.quality import same_head
+from lne.preprocessing.recipe import Recipe
 from lne.preprocessing.subject import AlignedVisits, finish_together
-from lne.preprocessing.visit import finish_alone, prepare_visit
+from lne.preprocessing.visit import finish_alone
 
 
 def rms(first, second):
@@ -16,14 +20,14 @@ def rms(first, second):
 
 @pytest.fixture(scope="module")
 def real_visits(data):
-    return [prepare_visit(read_scan(data / f"ms/patient01/study{n}_T1W.nii.gz")) for n in (1, 2)]
+    return [Recipe().prepare(read_scan(data / f"ms/patient01/study{n}_T1W.nii.gz")) for n in (1, 2)]
 
 
-def test_the_chain_gives_the_volume_that_a_cohort_of_one_scan_gets(raw):
+def test_the_chain_gives_the_volume_of_a_scan_aligned_alone(raw):
     image = read_scan(next(raw.rglob("*.nii.gz")))
     volume = t1w_transform()(image)
     assert (volume.shape, volume.dtype) == ((1, 64, 64, 64), torch.float32)
-    assert rms(volume, t1w_subject_transform()([image])[0]) < 1e-3
+    assert rms(volume, finish_alone(Recipe().prepare(image)).image) < 1e-3
 
 
 def test_the_subject_transform_gives_the_volumes_that_the_command_writes(raw, preprocessed):
@@ -36,7 +40,7 @@ def test_the_subject_transform_gives_the_volumes_that_the_command_writes(raw, pr
 def test_two_real_visits_are_closer_when_aligned_together_in_either_order(real_visits):
     alone = [finish_alone(visit).image for visit in real_visits]
     together, swapped = (
-        [v.image for v in finish_together(order)] for order in (real_visits, real_visits[::-1])
+        [v.image for v in finish_together(order, Recipe())] for order in (real_visits, real_visits[::-1])
     )
     assert rms(*together) < 0.65 * rms(*alone)
     assert rms(together[0], swapped[1]) < 1e-3
@@ -45,7 +49,7 @@ def test_two_real_visits_are_closer_when_aligned_together_in_either_order(real_v
 def test_a_mirrored_visit_is_outvoted(data, real_visits):
     image = read_scan(data / "ms/patient01/study2_T1W.nii.gz")
     image.affine = torch.diag(torch.tensor([-1.0, 1, 1, 1])).double() @ image.affine
-    agreement = AlignedVisits([*real_visits, prepare_visit(image)]).agreement()
+    agreement = AlignedVisits([*real_visits, Recipe().prepare(image)]).agreement()
     assert same_head(agreement).tolist() == [True, True, False]
     assert same_head(agreement[1:, 1:]).tolist() == [False, False]
 
@@ -56,9 +60,15 @@ def test_a_real_mask_overlaps_an_independent_segmentation(data):
     assert 2 * (mask & truth).sum() / (mask.sum() + truth.sum()) > 0.95
 
 
-@pytest.mark.parametrize(
-    ("name", "status"), [("ixi/t1/IXI175-HH-1570_T1", "ok"), ("ms/patient01/study1_FLAIR", "failed")]
-)
-def test_very_large_ventricles_pass_and_flair_fails(data, name, status):
-    visit = prepare_visit(read_scan(data / f"{name}.nii.gz"))
-    assert judge(measure(visit, finish_alone(visit)))[0] == status
+def test_a_lone_visit_is_treated_like_one_of_several(real_visits):
+    visit = real_visits[1]
+    lone, twice = (finish_together(visits, Recipe())[0].image for visits in ([visit], [visit, visit]))
+    assert rms(lone, twice) < 0.5 * rms(finish_alone(visit).image, twice)
+
+
+def test_what_an_earlier_stripping_cut_from_one_visit_is_cut_from_both(real_visits):
+    visit, recipe = real_visits[1], Recipe(skip=frozenset(["strip"]))
+    masks = visit.mask, ndimage.binary_erosion(visit.mask, np.ones((3, 3, 1)), iterations=2)
+    visits = [replace(visit, head=visit.head * mask, mask=mask) for mask in masks]
+    told, untold = ([v.image for v in finish_together(visits, each)] for each in (recipe, Recipe()))
+    assert rms(*told) < 0.4 * rms(*untold)

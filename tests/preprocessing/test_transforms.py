@@ -19,6 +19,8 @@ from lne.preprocessing import (
     StripSkull,
     UnusableScanError,
     ZScore,
+    admit,
+    denoise,
     read_scan,
 )
 from lne.preprocessing.denoise import noise_level, non_local_means
@@ -65,8 +67,9 @@ def test_an_empty_image_is_an_error_not_a_nan(step):
         step()(scan(np.zeros((20, 22, 24)), np.eye(4)))
 
 
-def test_non_local_means_matches_loops(rng):
-    voxels = rng.normal(size=(4, 5, 3))
+def test_non_local_means_matches_loops(rng, monkeypatch):
+    monkeypatch.setattr(denoise, "BLOCK", 3)
+    voxels = rng.normal(size=(7, 8, 3))
     padded, expected = np.pad(voxels, 1, mode="edge"), np.zeros_like(voxels)
     patches = np.lib.stride_tricks.sliding_window_view(padded, (3, 3, 3))
     for here in np.ndindex(voxels.shape):
@@ -97,7 +100,7 @@ def test_a_known_shading_is_divided_out(brain):
     assert np.log(shaded[inside] / clean[inside]).std() < 0.2 * log_shading[inside].std()
 
 
-@pytest.mark.parametrize("degrees", [(5, -8, 4), (30, 0, 10), (-10, 10, -30)])
+@pytest.mark.parametrize("degrees", [(5, -8, 4), (30, 0, 10), (-10, 10, -30), (170, 0, 85)])
 def test_a_known_affine_is_found(brain, degrees):
     voxels, affine = brain
     linear = Rotation.from_euler("xyz", degrees, degrees=True).as_matrix() @ np.diag([0.9, 0.97, 0.85])
@@ -142,3 +145,18 @@ def test_the_z_score_is_over_the_whole_volume_and_survives_a_nan():
 def test_the_mask_does_not_depend_on_how_the_voxels_are_stored(head):
     turn, back = Orientation("PIL", labels=None), Orientation("RAS", labels=None)
     assert torch.equal(back(StripSkull()(turn(head.clone()))), StripSkull()(head))
+
+
+def test_a_scan_shifted_below_zero_is_shifted_back_and_padding_is_not(brain):
+    voxels, affine = brain
+    padded = np.pad(voxels[10:-10, 10:-10, 3:-3], [(10, 10), (10, 10), (3, 3)], constant_values=-1000)
+    for given in (voxels - 0.6, np.where(voxels > 0, voxels, padded)):
+        np.testing.assert_allclose(admit.Admit()(scan(given, affine))[0], voxels, atol=1e-6)
+
+
+def test_a_very_large_scan_is_averaged_down_in_place(monkeypatch):
+    monkeypatch.setattr(admit, "MAX_WORKING_VOXELS", 20**3)
+    affine = from_matvec(np.diag([0.5, -0.5, 3]), [5, 60, 7])
+    result = admit.Admit()(scan(grid_points((41, 38, 17), affine) @ [1, 2, 3], affine))
+    assert result.shape == (1, 20, 19, 17)
+    np.testing.assert_allclose(result[0], grid_points((20, 19, 17), result.affine.numpy()) @ [1, 2, 3])
