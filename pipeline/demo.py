@@ -16,7 +16,7 @@ SUBJECTS = 20
 VISITS = 3
 SPACING = 3.0
 # So small a cohort needs small batches to get enough steps.
-TRAINING = {"epochs": 16, "batch_size": 12}
+TRAINING = {"epochs": 10, "batch_size": 12}
 
 
 def demo(out: str | Path, *, workers: int | None = None) -> pd.DataFrame:

@@ -34,5 +34,5 @@ class Admit(Transform):
             factors[np.argmin(spacing_of(image) * factors)] += 1
         if factors.max() > 1:
             voxels = functional.avg_pool3d(voxels[None], factors.tolist())[0]
-            affine = affine @ from_matvec(np.diag(factors), (factors - 1) / 2)
+            affine = affine @ from_matvec(factors * np.eye(3), (factors - 1) / 2)
         return like(image, voxels.sub_(air_level(voxels.numpy())).clamp_(min=0), affine)

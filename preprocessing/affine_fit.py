@@ -51,12 +51,17 @@ def correlation(first: np.ndarray, second: np.ndarray) -> float:
 
 
 def fit(
-    target: Target, moving: Moving, start: np.ndarray, generators: np.ndarray, tolerance: float
+    target: Target,
+    moving: Moving,
+    start: np.ndarray,
+    generators: np.ndarray,
+    tolerance: float,
+    steps: int = 40,
 ) -> tuple[np.ndarray, float]:
     """Refine `start`, a map from the target's points into `moving`, to raise their correlation.
 
     Each step regresses the target on the moving samples, a constant, and the samples' derivatives
-    along `generators`. It stops once no point moves by `tolerance` millimetres.
+    along `generators`. It stops once no point moves by `tolerance` millimetres, or after `steps`.
 
     Returns:
         The map and its correlation.
@@ -64,7 +69,7 @@ def fit(
     homogeneous = np.column_stack([target.points, np.ones(len(target.points))])
     matrix, points = start, apply_affine(start, target.points)
     with_gradient = np.stack([moving.voxels, *np.gradient(moving.voxels)])
-    for _ in range(40):
+    for _ in range(steps):
         samples = sample(with_gradient, moving.affine, points)
         gradient = samples[1:].T @ np.linalg.solve(moving.affine[:3, :3], matrix[:3, :3])
         by_entry = (gradient[:, :, None] * homogeneous[:, None, :]).reshape(-1, 12)

@@ -74,7 +74,7 @@ def fit_to_template(voxels: np.ndarray, affine: np.ndarray, template: str | None
         scale = np.cbrt(volume / template_volume)
         linear_parts = scale * Rotation.from_rotvec(rotations, degrees=True).as_matrix()
         starts = [from_matvec(linear, centre - linear @ template_centre) for linear in linear_parts]
-        fits = [fit(targets[0], images[0], start, RIGID, tolerance=0.5) for start in starts]
+        fits = [fit(targets[0], images[0], start, RIGID, tolerance=0.5, steps=12) for start in starts]
         to_scanner, score = max(fits, key=itemgetter(1))
         for (spacing, sigma), (points, values), moving in zip(LEVELS, targets, images, strict=True):
             # What the field of view cuts off is unknown, not dark.

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 from selenium import webdriver
-from selenium.webdriver.support.ui import Select, WebDriverWait
+from selenium.webdriver import Keys
+from selenium.webdriver.support.ui import WebDriverWait
 
 from lne.pipeline.report.quality import SHOWN_AT_ONCE, write_quality_page
 from lne.pipeline.report.slices import SIDE
@@ -69,6 +70,6 @@ def test_of_5000_scans_the_worst_come_first_and_the_rest_wait(browser, tmp_path,
     assert len(shown(browser)) == 2 * SHOWN_AT_ONCE
     browser.find_element("id", "search").send_keys("S2499")
     assert shown(browser) == ["s2499"]
-    browser.find_element("id", "search").clear()
-    Select(browser.find_element("id", "status")).select_by_visible_text("flagged")
+    browser.find_element("id", "search").send_keys(Keys.BACKSPACE * 5)
+    browser.find_element("id", "status").send_keys("fl")
     assert shown(browser) == ["s1500"]

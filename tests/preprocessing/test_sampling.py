@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from lne.preprocessing.sampling import blur, blur_and_thin, grid_points, resample, sample
 from lne.preprocessing.shading import log_shading
-from lne.preprocessing.template import centred_affine
+from lne.preprocessing.template import centred_affine, load_template
 
 SIZES = np.array([0.8, 1.1, 2.5])
 
@@ -39,15 +39,13 @@ def test_a_thinned_blur_widens_a_gaussian_as_the_closed_form_says(rng):
 
 
 def test_shading_is_found_and_shrinkage_is_not_taken_for_it():
-    affine = centred_affine((60, 64, 56), 2.0, (0, 0, 0))
-    points = grid_points((60, 64, 56), affine)
-    radius, truth = np.linalg.norm(points, axis=-1), points @ [0.002, -0.001, 0.001]
-
-    def ball(size):
-        return np.exp(-((radius / size) ** 6))
-
-    heads = np.array([ball(52), ball(51) * np.exp(truth)], np.float32)
-    fields, grid = log_shading(heads, heads.min(axis=0) > 0.5, affine)
-    found = sample(fields[1] - fields[0], grid, points)
-    plain_ratio = np.log(heads[1] / heads[0] + 1e-9, where=radius < 45, out=np.zeros_like(truth))
-    assert np.abs(found - truth)[radius < 45].mean() < 0.25 * np.abs(plain_ratio - truth)[radius < 45].mean()
+    affine = centred_affine((80, 96, 84), 2.0, (0, -17, 6))
+    points, brain = grid_points((80, 96, 84), affine), blur_and_thin(*load_template(), 1.7, 1.5)
+    truth = (points - (0, -17, 6)) @ [0.001, -0.0005, 0.001]
+    heads = np.array([sample(*brain, points), sample(*brain, 1.02 * points) * np.exp(truth)], np.float32)
+    tissue = heads.min(axis=0) > 0.4
+    fields, grid = log_shading(heads, tissue, affine)
+    error = (sample(fields[1] - fields[0], grid, points) - truth)[tissue]
+    plain_error = np.log(heads[1][tissue] / heads[0][tissue]) - truth[tissue]
+    assert error.std() < 0.25 * truth[tissue].std()
+    assert abs(error.mean()) < 0.4 * abs(plain_error.mean())
