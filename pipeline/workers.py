@@ -55,8 +55,10 @@ def _process() -> loky.ProcessPoolExecutor:
     with _idle_lock:
         if _idle:
             return _idle.pop()
+    # loky takes 300 MB of growth for a leak and restarts the process, but one large scan needs that much.
+    env = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": str(BYTES_PER_WORKER // 2)}
     return loky.ProcessPoolExecutor(
-        1, timeout=IDLE_SECONDS, initializer=_end_with, initargs=[os.getpid()], env=_ONE_THREAD
+        1, timeout=IDLE_SECONDS, initializer=_end_with, initargs=[os.getpid()], env=env
     )
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 from monai.data import MetaTensor
-from monai.transforms import Transform
 from nibabel.affines import from_matvec
 from torch.nn import functional
 
@@ -24,15 +23,13 @@ def air_level(voxels: np.ndarray) -> float:
     return min(float(np.median(faces)), 0.0)
 
 
-class Admit(Transform):
+def admit(image: torch.Tensor) -> MetaTensor:
     """Put air at 0 with nothing below it, and average neighbouring voxels of a very large scan."""
-
-    def __call__(self, image: torch.Tensor) -> MetaTensor:
-        affine, voxels = affine_of(image), voxels_of(image)
-        factors = np.ones(3, int)
-        while np.prod(voxels.shape // factors) > MAX_WORKING_VOXELS:
-            factors[np.argmin(spacing_of(image) * factors)] += 1
-        if factors.max() > 1:
-            voxels = functional.avg_pool3d(voxels[None], factors.tolist())[0]
-            affine = affine @ from_matvec(factors * np.eye(3), (factors - 1) / 2)
-        return like(image, voxels.sub_(air_level(voxels.numpy())).clamp_(min=0), affine)
+    affine, voxels = affine_of(image), voxels_of(image)
+    factors = np.ones(3, int)
+    while np.prod(voxels.shape // factors) > MAX_WORKING_VOXELS:
+        factors[np.argmin(spacing_of(image) * factors)] += 1
+    if factors.max() > 1:
+        voxels = functional.avg_pool3d(voxels[None], factors.tolist())[0]
+        affine = affine @ from_matvec(factors * np.eye(3), (factors - 1) / 2)
+    return like(image, voxels.sub_(air_level(voxels.numpy())).clamp_(min=0), affine)

@@ -1,4 +1,4 @@
-"""The whole recipe, from raw T1-weighted heads to volumes."""
+"""The whole recipe, from raw T1-weighted heads to the volumes that `lne preprocess` writes."""
 
 from collections.abc import Sequence
 
@@ -6,24 +6,11 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Compose, Transform
 
-from .admit import Admit
-from .correct_bias import CorrectBias
-from .denoise import Denoise
 from .recipe import Recipe
-from .register_affine import RegisterAffine
-from .resample import ResampleToTemplate
-from .strip_skull import StripSkull
 from .subject import finish_together
-from .zscore import ZScore
+from .visit import Volume, finish_alone
 
-
-def t1w_transform() -> Compose:
-    """Return the chain from one raw channel-first `MetaTensor` to its z-scored 64³ volume.
-
-    The skull goes before N4, so that scalp fat and neck do not bend the field fitted to the brain.
-    """
-    steps = Denoise(), StripSkull(), CorrectBias(), RegisterAffine(), ResampleToTemplate(), ZScore()
-    return Compose([Admit(), *steps])
+ALIGNMENTS = ("subject", "scan")
 
 
 class PreprocessSubject(Transform):
@@ -32,12 +19,36 @@ class PreprocessSubject(Transform):
     def __call__(self, images: Sequence[torch.Tensor]) -> list[MetaTensor]:
         if isinstance(images, torch.Tensor):
             raise TypeError("expected a list of one subject's scans; inside a Compose, set map_items=False")
-        recipe = Recipe()
-        visits = [recipe.prepare(image) for image in images]
-        volumes = [volume.image for volume in finish_together(visits, recipe)]
-        for image, volume in zip(images, volumes, strict=True):
-            volume.meta = {**getattr(image, "meta", {}), **volume.meta}
-        return volumes
+        volumes = finish_together([Recipe().prepare(image) for image in images], Recipe())
+        return [_with_meta_of(*pair) for pair in zip(images, volumes, strict=True)]
+
+
+class PreprocessScan(Transform):
+    """Turn one raw scan into the volume that it gets as a subject's only visit."""
+
+    def __init__(self, *, alignment: str) -> None:
+        if alignment not in ALIGNMENTS:
+            raise ValueError(f"alignment must be one of {ALIGNMENTS}, got {alignment!r}")
+        self.alignment = alignment
+
+    def __call__(self, image: torch.Tensor) -> MetaTensor:
+        visit = Recipe().prepare(image)
+        volume = finish_alone(visit) if self.alignment == "scan" else finish_together([visit], Recipe())[0]
+        return _with_meta_of(image, volume)
+
+
+def _with_meta_of(image: torch.Tensor, volume: Volume) -> MetaTensor:
+    volume.image.meta = {**getattr(image, "meta", {}), **volume.image.meta}
+    return volume.image
+
+
+def t1w_transform(*, alignment: str = "subject") -> Compose:
+    """Return the chain from one raw channel-first `MetaTensor` to its z-scored 64³ volume.
+
+    Args:
+        alignment: as the model's training data had, since `subject` keeps a rim of fluid and `scan` none.
+    """
+    return Compose([PreprocessScan(alignment=alignment)])
 
 
 def t1w_subject_transform() -> PreprocessSubject:

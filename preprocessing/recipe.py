@@ -7,7 +7,7 @@ import torch
 from nibabel.orientations import io_orientation
 from scipy import ndimage
 
-from .admit import Admit
+from .admit import admit
 from .affine_fit import rigid_part
 from .correct_bias import CorrectBias
 from .denoise import Denoise
@@ -39,7 +39,7 @@ class Recipe:
 
     def prepare(self, image: torch.Tensor, mask: torch.Tensor | None = None) -> Visit:
         """Do the steps that need no other visit. `mask` is the brain, on any grid in the scan's space."""
-        image = Admit()(image)
+        image = admit(image)
         affine, clean = affine_of(image), self._by_ants if self.tools == "ants" else self._fast
         head, brain = clean(image, mask)
         to_template = self.register(head * brain, affine)
@@ -63,6 +63,7 @@ class Recipe:
         return fit_to_template(brain, affine, self.template)
 
     def _fast(self, image: torch.Tensor, mask: torch.Tensor | None) -> tuple[np.ndarray, np.ndarray]:
+        """The skull goes before N4, so that scalp fat and neck do not bend the field fitted to the brain."""
         denoised = image if "denoise" in self.skip else Denoise()(image)
         brain = self._brain(denoised, mask, StripSkull(), image)
         head = voxels_of(denoised).numpy()

@@ -42,7 +42,7 @@ class Volume(NamedTuple):
 
 
 def finish_alone(visit: Visit) -> Volume:
-    """Resample and z-score a visit with its own mask and affine, as `t1w_transform` does."""
+    """Resample and z-score a visit tightly masked, with its own affine, as the paper does."""
     affine = visit.to_template @ visit.affine
     brain, mask = onto_grid(visit.head * visit.mask, affine), onto_grid(visit.mask, affine)
     return Volume.of(brain, mask, visit.to_template)

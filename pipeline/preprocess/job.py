@@ -64,7 +64,7 @@ def preprocess(
         qc = flag_outliers(
             cohort[["subject", "session"]].join(verdicts), files.image.dropna().map(out.joinpath)
         )
-        qc = overrule(qc, overrides, files.image.notna()).round(4).assign(notes=[row.notes for row in rows])
+        qc = overrule(qc, overrides, files.image.notna()).round(4)
         sessions = dict(zip(stems, cohort.session, strict=True))
         shown = {"picture": files.picture, "compared_with": [sessions.get(row.compared_with) for row in rows]}
         write_quality_page(out / "report.html", qc.assign(**shown), settings.name)

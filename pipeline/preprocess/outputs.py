@@ -21,7 +21,7 @@ RECORDS = ".records"
 _PATHS = {
     "image": "{subject}/{session}/anat/{stem}_space-{space}_desc-{label}_T1w.nii.gz",
     "sidecar": "{subject}/{session}/anat/{stem}_space-{space}_desc-{label}_T1w.json",
-    "mask": "{subject}/{session}/anat/{stem}_space-{space}_desc-{label}_mask.nii.gz",
+    "mask": "{subject}/{session}/anat/{stem}_space-{space}_desc-{mask_label}_mask.nii.gz",
     "transform": "{subject}/{session}/anat/{stem}_from-T1w_to-{space}_mode-image_desc-{label}_xfm.tfm",
     "picture": "{subject}/figures/{stem}_desc-{label}_T1w.jpg",
 }
@@ -88,6 +88,7 @@ def write_scan(
     """Write a scan's picture and, if it is to be used, its volume, mask, transform and sidecar."""
     subject, session = scan.stem.split("_")
     names = {"subject": subject, "session": session, "space": settings.space, "label": settings.label}
+    names["mask_label"] = settings.label.replace("preproc", "brain")
     files = {role: path.format(stem=scan.stem, **names) for role, path in _PATHS.items()}
     with replacing(out / files["picture"]) as partial:
         partial.write_bytes(finished.picture)

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from ...preprocessing.chain import ALIGNMENTS
 from ...preprocessing.recipe import STEPS, TOOLS, Recipe
 from ..errors import RefusalError
 from ..folder import digest
 
-ALIGNMENTS = ("subject", "scan")
 RECIPE_VERSION = 2
 """Goes up whenever the same scans would give other volumes."""
 
@@ -39,8 +39,8 @@ class Settings:
     def label(self) -> str:
         """The part of a file's name that keeps volumes of other settings from being overwritten."""
         if self.recipe.skip or self.template_digest:
-            return "x" + digest(self.name)[:8]
-        return self.recipe.tools + self.alignment.capitalize()
+            return "preprocX" + digest(self.name)[:8]
+        return "preproc" + "Ants" * (self.recipe.tools == "ants") + "Scan" * (self.alignment == "scan")
 
     @property
     def space(self) -> str:

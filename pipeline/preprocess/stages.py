@@ -22,7 +22,6 @@ class Outcome:
     status: str
     reason: str
     metrics: dict[str, float] = field(default_factory=dict)
-    notes: str = ""
     files: dict[str, str] = field(default_factory=dict)
     compared_with: str = ""
     """The stem of the scan that the picture's difference is taken from."""
@@ -57,7 +56,13 @@ def prepare_scan(path: str, mask_path: str, recipe: Recipe) -> Prepared:
     metrics = measure(visit, volume, recipe.template)
     if "register" in recipe.skip:
         del metrics["brain_ml"]  # The scan has the template's size, not the person's.
-    return Prepared(Outcome(*judge(metrics), metrics, image.meta.get("notes", "")), visit, volume)
+    status, reason = judge(metrics)
+    if doubt := image.meta["notes"]:
+        status, reason = (
+            "failed" if status == "failed" else "flagged",
+            "; ".join(filter(None, [reason, doubt])),
+        )
+    return Prepared(Outcome(status, reason, metrics), visit, volume)
 
 
 def finish_subject(scans: dict[str, Prepared], forced: set[str], settings: Settings) -> dict[str, Finished]:

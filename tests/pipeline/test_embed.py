@@ -52,7 +52,7 @@ def test_raw_scans_embed_exactly_as_their_preprocessed_volumes(lne, model, raw, 
 
 
 def test_another_recipe_is_refused(model, make_volumes, tmp_path):
-    with pytest.raises(RefusalError, match=r"recipe 'lne t1w v1 subject', and these have 'lne t1w v1 scan'"):
+    with pytest.raises(RefusalError, match=r"recipe 'lne t1w .* subject', and these have 'lne t1w .* scan'"):
         embed(model, make_volumes(tmp_path / "data", [1], alignment="scan"), tmp_path / "out")
 
 

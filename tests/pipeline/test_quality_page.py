@@ -57,7 +57,7 @@ def test_a_picture_has_both_outlines_and_a_first_visit_has_no_difference(preproc
 
 def test_of_5000_scans_the_worst_come_first_and_the_rest_wait(browser, tmp_path, rng):
     scans = pd.DataFrame({"subject": [f"s{n // 2}" for n in range(5000)], "session": ["1", "2"] * 2500})
-    scans = scans.assign(status="ok", reason="", notes="", picture="none.jpg", compared_with=None)
+    scans = scans.assign(status="ok", reason="", picture="none.jpg", compared_with=None)
     scans["template_fit"] = rng.uniform(0.5, 0.6, 5000)
     hostile = '"><img src=x onerror="document.title=1"></script>'
     scans.loc[4001, ["subject", "status", "reason", "template_fit"]] = hostile, "failed", hostile, np.nan

@@ -81,6 +81,15 @@ def test_a_scan_that_has_had_every_step_is_only_resampled(lne, tmp_path):
     assert visit.head.sum(dtype=float) == pytest.approx(read_scan(brain).numpy().sum(dtype=float), rel=1e-9)
 
 
+def test_a_header_in_doubt_flags_its_scan(lne, tmp_path):
+    image = nibabel.load(coarse_template(tmp_path / "brain.nii", [0, 0, 0]))
+    image.set_qform(np.diag([-1, 1, 1, 1]) @ image.affine, 1, update_affine=False)
+    image.to_filename(tmp_path / "doubt.nii")
+    lne("preprocess", tmp_path / "doubt.nii", tmp_path / "out", "--skip", ",".join(STEPS))
+    (row,) = pd.read_csv(tmp_path / "out/qc.csv").itertuples()
+    assert (row.status, "qform" in row.reason) == ("flagged", True)
+
+
 def test_wrong_choices_are_refused_with_the_cause(lne, head, tmp_path, rng):
     nibabel.Nifti1Image(rng.random((30, 30, 30)), np.diag([3, 3, 3, 1])).to_filename(tmp_path / "noise.nii")
     for *options, cause in (

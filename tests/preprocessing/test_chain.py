@@ -5,9 +5,20 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from monai.transforms import Compose
 from scipy import ndimage
 
-from lne.preprocessing import StripSkull, read_scan, t1w_subject_transform, t1w_transform
+from lne.preprocessing import (
+    CorrectBias,
+    Denoise,
+    RegisterAffine,
+    ResampleToTemplate,
+    StripSkull,
+    ZScore,
+    read_scan,
+    t1w_subject_transform,
+    t1w_transform,
+)
 from lne.preprocessing.quality import same_head
 from lne.preprocessing.recipe import Recipe
 from lne.preprocessing.subject import AlignedVisits, finish_together
@@ -23,11 +34,15 @@ def real_visits(data):
     return [Recipe().prepare(read_scan(data / f"ms/patient01/study{n}_T1W.nii.gz")) for n in (1, 2)]
 
 
-def test_the_chain_gives_the_volume_of_a_scan_aligned_alone(raw):
+def test_the_chain_is_the_six_steps_and_by_default_a_subjects_only_visit(raw):
     image = read_scan(next(raw.rglob("*.nii.gz")))
     volume = t1w_transform()(image)
     assert (volume.shape, volume.dtype) == ((1, 64, 64, 64), torch.float32)
-    assert rms(volume, finish_alone(Recipe().prepare(image)).image) < 1e-3
+    assert torch.equal(volume, t1w_subject_transform()([image])[0])
+    steps = Compose(
+        [Denoise(), StripSkull(), CorrectBias(), RegisterAffine(), ResampleToTemplate(), ZScore()]
+    )
+    assert rms(t1w_transform(alignment="scan")(image), steps(image)) < 1e-3
 
 
 def test_the_subject_transform_gives_the_volumes_that_the_command_writes(raw, preprocessed):
@@ -37,11 +52,12 @@ def test_the_subject_transform_gives_the_volumes_that_the_command_writes(raw, pr
         assert rms(volume, torch.from_numpy(nibabel.load(preprocessed / name).get_fdata())) < 3e-3
 
 
-def test_two_real_visits_are_closer_when_aligned_together_in_either_order(real_visits):
+def test_two_real_visits_are_closer_when_aligned_together_in_either_order(real_visits, record_property):
     alone = [finish_alone(visit).image for visit in real_visits]
     together, swapped = (
         [v.image for v in finish_together(order, Recipe())] for order in (real_visits, real_visits[::-1])
     )
+    record_property("RMS together and alone", (rms(*together), rms(*alone)))
     assert rms(*together) < 0.65 * rms(*alone)
     assert rms(together[0], swapped[1]) < 1e-3
 

@@ -46,7 +46,8 @@ def head(raw):
 
 
 @pytest.mark.parametrize("name", STEPS)
-def test_both_forms_agree_pickle_and_leave_their_input_alone(name, head):
+def test_both_forms_agree_pickle_and_leave_their_input_alone(name, head, brain):
+    head = head if name == "StripSkull" else scan(*brain)
     image = head.clone()
     array, dictionary = getattr(preprocessing, name)(), getattr(preprocessing, f"{name}d")("image")
     assert isinstance(array, Transform)
@@ -151,12 +152,12 @@ def test_a_scan_shifted_below_zero_is_shifted_back_and_padding_is_not(brain):
     voxels, affine = brain
     padded = np.pad(voxels[10:-10, 10:-10, 3:-3], [(10, 10), (10, 10), (3, 3)], constant_values=-1000)
     for given in (voxels - 0.6, np.where(voxels > 0, voxels, padded)):
-        np.testing.assert_allclose(admit.Admit()(scan(given, affine))[0], voxels, atol=1e-6)
+        np.testing.assert_allclose(admit.admit(scan(given, affine))[0], voxels, atol=1e-6)
 
 
 def test_a_very_large_scan_is_averaged_down_in_place(monkeypatch):
     monkeypatch.setattr(admit, "MAX_WORKING_VOXELS", 20**3)
     affine = from_matvec(np.diag([0.5, -0.5, 3]), [5, 60, 7])
-    result = admit.Admit()(scan(grid_points((41, 38, 17), affine) @ [1, 2, 3], affine))
+    result = admit.admit(scan(grid_points((41, 38, 17), affine) @ [1, 2, 3], affine))
     assert result.shape == (1, 20, 19, 17)
     np.testing.assert_allclose(result[0], grid_points((20, 19, 17), result.affine.numpy()) @ [1, 2, 3])
