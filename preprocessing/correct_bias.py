@@ -1,18 +1,18 @@
 """N4 bias field correction."""
 
 import numpy as np
-import SimpleITK
 import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 from scipy import ndimage
 
 from .errors import UnusableScanError
+from .n4 import log_bias_field
 from .scan import bounding_box, foreground, like, spacing_of, voxels_of
 
 
 class CorrectBias(Transform):
-    """Divide out the scanner's smooth shading, as ITK's N4 estimates it (Tustison et al. 2010).
+    """Divide out the scanner's smooth shading, as N4 estimates it (Tustison et al. 2010).
 
     The field is fitted to the foreground: the head, or the brain of a stripped scan. Its geometric
     mean there is 1, so the image keeps its scale. Negative voxels become 0.
@@ -54,12 +54,5 @@ class CorrectBias(Transform):
         inside = ndimage.zoom(tissue.astype(np.float32), coarse / shape, order=1) > 0.99
         if not inside.any():
             raise UnusableScanError("the image holds no solid tissue to estimate a bias field from")
-        grid = SimpleITK.GetImageFromArray(samples / np.median(samples[inside]))
-        n4 = SimpleITK.N4BiasFieldCorrectionImageFilter()
-        n4.SetMaximumNumberOfIterations([self.iterations] * self.levels)
-        # On one thread the sums run in one order, so the field repeats exactly.
-        n4.SetNumberOfThreads(1)
-        n4.SetNumberOfWorkUnits(1)
-        n4.Execute(grid, SimpleITK.GetImageFromArray(inside.astype(np.uint8)))
-        field = SimpleITK.GetArrayFromImage(n4.GetLogBiasFieldAsImage(grid))
-        return ndimage.zoom(field, shape / coarse, order=1, mode="nearest")
+        field = log_bias_field(samples, inside, self.levels, self.iterations)
+        return ndimage.zoom(field, shape / coarse, np.float32, order=1, mode="nearest")

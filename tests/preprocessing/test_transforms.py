@@ -4,6 +4,8 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from bias import by_itk
+from deepbet import BrainExtraction
 from monai.data import MetaTensor
 from monai.transforms import MapTransform, Orientation, Transform
 from nibabel.affines import apply_affine, from_matvec
@@ -24,6 +26,7 @@ from lne.preprocessing import (
     read_scan,
 )
 from lne.preprocessing.denoise import noise_level, non_local_means
+from lne.preprocessing.n4 import log_bias_field
 from lne.preprocessing.sampling import grid_points
 from lne.preprocessing.template import centred_affine, load_template
 
@@ -161,3 +164,18 @@ def test_a_very_large_scan_is_averaged_down_in_place(monkeypatch):
     result = admit.admit(scan(grid_points((41, 38, 17), affine) @ [1, 2, 3], affine))
     assert result.shape == (1, 20, 19, 17)
     np.testing.assert_allclose(result[0], grid_points((20, 19, 17), result.affine.numpy()) @ [1, 2, 3])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_n4_gives_itks_field(brain, seed):
+    voxels = brain[0][10:-10:4, 10:-10:4, :-10:4]
+    rng = np.random.default_rng(seed)
+    shading = np.tensordot(rng.normal(0, 0.01, 3), np.indices(voxels.shape), 1)
+    given = np.float32(voxels * np.exp(shading + rng.normal(0, 0.03, voxels.shape))), voxels > 0.2, 3, 10
+    np.testing.assert_allclose(log_bias_field(*given)[given[1]], by_itk(*given)[given[1]], atol=2e-3)
+
+
+def test_the_mask_is_the_one_that_deepbets_own_driver_finds(head):
+    extractor = BrainExtraction(no_gpu=True)
+    expected = extractor.postprocess(extractor.run_model(head.numpy()[0], shape=(192,) * 3) > 0.5)
+    assert (StripSkull().mask(head) != expected).sum() < 1e-3 * expected.sum()
