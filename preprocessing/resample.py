@@ -5,7 +5,7 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
 
-from .sampling import grid_points, low_pass, sample
+from .sampling import grid_points, low_pass, resample, sample
 from .scan import affine_of, like, voxels_of
 from .template import GRID_SHAPE, grid_affine
 
@@ -22,6 +22,11 @@ def onto_grid(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
     volume[volume != 0] = sample(smooth, affine, points[volume != 0], order=3)
     # A cubic spline rings beside an edge; no value may leave the input's range.
     return np.clip(volume, min(voxels.min(), 0), max(voxels.max(), 0), dtype=np.float32)
+
+
+def mask_onto_grid(mask: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """Return the voxels of the template grid that are more than half inside `mask`."""
+    return resample(*low_pass(mask, affine, RESOLUTION), GRID_SHAPE, grid_affine()) > 0.5
 
 
 class ResampleToTemplate(Transform):

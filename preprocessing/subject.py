@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from .affine_fit import RIGID, Moving, Target, fit, rigid_part
 from .recipe import Recipe
-from .resample import onto_grid
+from .resample import mask_onto_grid, onto_grid
 from .sampling import blur, grid_points, in_view, low_pass, resample, sample
 from .shading import log_shading
 from .template import GRID_CENTRE, GRID_SHAPE, centred_affine, grid_affine
@@ -98,7 +98,10 @@ class AlignedVisits:
             to_template = recipe.register(np.mean(self.heads, axis=0) * mask, AFFINE)
         else:
             to_template = self.visits[0].to_template @ self.poses[0]
-        grid_mask, grid_kept = (onto_grid(each, to_template @ AFFINE) for each in (mask, kept))
+        grid_mask, grid_kept = (
+            mask_onto_grid(mask, to_template @ AFFINE),
+            onto_grid(kept, to_template @ AFFINE),
+        )
         tissue = (self.mask > 0.99) & self.seen_by_all & (np.min(self.heads, axis=0) > 0.5)
         shadings, shading_affine = log_shading(np.array(self.heads), tissue, AFFINE)
         volumes = []

@@ -8,7 +8,7 @@ import torch
 from monai.data import MetaTensor
 
 from .register_affine import TO_TEMPLATE
-from .resample import onto_grid
+from .resample import mask_onto_grid, onto_grid
 from .template import grid_affine
 from .zscore import ZScore
 
@@ -31,10 +31,10 @@ class Volume(NamedTuple):
 
     @classmethod
     def of(cls, brain: np.ndarray, mask: np.ndarray, to_template: np.ndarray) -> "Volume":
-        """Finish a brain and its fractional mask that are both on the template grid."""
+        """Finish a brain and its mask that are both on the template grid."""
         image = MetaTensor(torch.from_numpy(brain)[None], affine=torch.from_numpy(grid_affine()))
         image.meta[TO_TEMPLATE] = torch.from_numpy(to_template)
-        return cls(ZScore()(image), mask > 0.5)
+        return cls(ZScore()(image), mask)
 
     @property
     def to_template(self) -> np.ndarray:
@@ -44,5 +44,5 @@ class Volume(NamedTuple):
 def finish_alone(visit: Visit) -> Volume:
     """Resample and z-score a visit tightly masked, with its own affine, as the paper does."""
     affine = visit.to_template @ visit.affine
-    brain, mask = onto_grid(visit.head * visit.mask, affine), onto_grid(visit.mask, affine)
+    brain, mask = onto_grid(visit.head * visit.mask, affine), mask_onto_grid(visit.mask, affine)
     return Volume.of(brain, mask, visit.to_template)

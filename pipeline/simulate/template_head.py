@@ -82,5 +82,7 @@ def template_head(brain_age: float, rng: np.random.Generator) -> Head:
     velocity = Ageing(template, rng).velocity(log_changes(TEMPLATE_AGE, brain_age))
     points = displace(points, flow(-velocity), AFFINE)
     voxels = np.maximum(sample(template.voxels, AFFINE, points, order=3), 0)
-    maps = [sample(each, AFFINE, points) for each in (template.ventricles, template.tissue, template.fluid)]
+    maps = sample(
+        np.array([template.ventricles, template.tissue, template.fluid], np.float32), AFFINE, points
+    )
     return Head(voxels, AFFINE, maps[0], maps[1], maps[2], AFFINE)
