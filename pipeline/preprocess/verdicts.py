@@ -49,14 +49,12 @@ def read_overrides(out: Path, cohort: pd.DataFrame) -> pd.DataFrame:
         write_table(pd.DataFrame(columns=columns), path)
     findings = Findings()
     try:
-        table = read_table(
-            path, lambda cells: {"subject", "status"} <= {c.strip().lower() for c in cells}, findings
-        )
+        table = read_table(path, lambda row: {c.strip().lower() for c in row} >= set(columns[:3]), findings)
     except NoHeaderError as error:
-        raise RefusalError(f"{path} has no header. Make its first row {','.join(columns)}.") from error
+        raise RefusalError(f"{path} lacks its header. Make the first row {','.join(columns)}.") from error
     table = table.rename(columns=str.lower)
-    if table.columns.has_duplicates or not set(table) <= {ROW, *columns}:
-        raise RefusalError(f"{path} may have only the columns {', '.join(columns)}, once each.")
+    if table.columns.has_duplicates:
+        raise RefusalError(f"{path} has two columns of one name. Delete one.")
     table = table.reindex(columns=[ROW, *columns], fill_value="")
     rows_of, problems = cohort.groupby("subject").groups, findings.problems
     given: dict[int, tuple[str, str]] = {}

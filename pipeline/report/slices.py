@@ -14,7 +14,7 @@ from ...preprocessing.template import GRID_CENTRE, grid_affine, load_template
 from ...preprocessing.visit import Visit, Volume
 
 SIDE = 192
-DIFFERENCE_RANGE = 0.5
+DIFFERENCE_RANGE = 0.25
 MASK_COLOUR = (255, 150, 0)
 TEMPLATE_COLOUR = (0, 210, 255)
 
