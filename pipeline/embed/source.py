@@ -50,7 +50,7 @@ class VolumesFor:
         if (settings := repeatable_settings(model.recipe)) is None:
             raise RefusalError(
                 f"The model was trained on volumes of the recipe {model.recipe!r}, which this lne cannot "
-                "repeat on raw scans. Run `lne preprocess` with the same options, and give it that folder."
+                "repeat on raw scans. Give it volumes from `lne preprocess` of the same version and options."
             )
         with claimed(self.out, KIND, self.settings, results=("embeddings.csv",)):
             qc = preprocess(
