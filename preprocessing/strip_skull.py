@@ -15,7 +15,6 @@ from torch.nn import functional
 from .errors import UnusableScanError
 from .scan import affine_of, foreground, like, voxels_of
 
-
 LOCATOR_SIZE = 128
 
 
