@@ -7,11 +7,11 @@ import SimpleITK
 
 from .errors import UnusableScanError
 from .geometry import NO_ORIENTATION, Stored, check_affine, check_shape, shear_notes
+from .scan import RAS_TO_LPS
 
 POSITION, ORIENTATION, PIXEL_SPACING = "0020|0032", "0020|0037", "0028|0030"
 MAX_UNEVENNESS = 0.1
 """How far a slice may lie from its place in an even stack, in slices."""
-_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def read_series(folder: Path) -> Stored:
@@ -31,7 +31,7 @@ def read_series(folder: Path) -> Stored:
             raise UnusableScanError("the series is multi-frame DICOM: convert it, for example with dcm2niix")
         shape = (*slices[0].GetSize()[:2], len(slices))
         check_shape(shape)
-        affine = _LPS_TO_RAS @ _affine(slices)
+        affine = RAS_TO_LPS @ _affine(slices)
         check_affine(affine, shape)
         image = SimpleITK.ReadImage(names, SimpleITK.sitkFloat32, "GDCMImageIO")
     except RuntimeError as error:

@@ -47,10 +47,15 @@ def check_affine(affine: np.ndarray, shape: tuple[int, ...]) -> None:
         raise UnusableScanError(f"a field of view of {size} mm does not fit a head: check the voxel sizes")
 
 
+def skew_degrees(axes: np.ndarray) -> float:
+    """Return the most by which two columns of a 3×3 matrix depart from a right angle."""
+    axes = axes / np.linalg.norm(axes, axis=0)
+    return float(np.degrees(np.arcsin(min(np.abs(np.triu(axes.T @ axes, 1)).max(), 1))))
+
+
 def shear_notes(affine: np.ndarray, name: str) -> list[str]:
     """Say how far the voxel axes are from right angles, if that is more than rounding."""
-    axes = affine[:3, :3] / voxel_sizes(affine)
-    skew = np.degrees(np.arcsin(np.abs(np.triu(axes.T @ axes, 1)).max()))
+    skew = skew_degrees(affine[:3, :3])
     return [f"the {name} is sheared by {skew:.1f} degrees: used with its shear"] * int(
         skew > MAX_SKEW_DEGREES
     )

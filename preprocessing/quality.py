@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from .affine_fit import correlation
+from .geometry import skew_degrees
 from .register_affine import fit_to_template
 from .resample import onto_grid
 from .sampling import grid_points, in_view
@@ -65,16 +66,14 @@ def measure(visit: Visit, volume: Volume, template: str | None = None) -> dict[s
     points = grid_points(GRID_SHAPE, grid_affine())[brain]
     linear = np.linalg.solve(icbm_to(template), volume.to_template)[:3, :3]
     left, scales, right = np.linalg.svd(linear)
-    # The template's three axes, as they lie in the scan. Without shear they are at right angles.
-    axes = np.linalg.inv(linear)
-    axes /= np.linalg.norm(axes, axis=0)
     return {
         "coverage": float(in_view(visit.head.shape, volume.to_template @ visit.affine, points).mean()),
         "template_fit": correlation(voxels[shell], standard[shell]),
         "contrast": float(np.median(voxels[white]) / max(np.median(voxels[grey]), 0.1)),
         "brain_ml": float(visit.mask.sum() * abs(np.linalg.det(visit.affine)) / 1000),
         "stretch": float(scales.max() / scales.min()),
-        "shear": float(np.degrees(np.arcsin(min(np.abs(np.triu(axes.T @ axes, 1)).max(), 1)))),
+        # Of the template's three axes, as they lie in the scan.
+        "shear": skew_degrees(np.linalg.inv(linear)),
         "tilt": float(np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1)))),
     }
 

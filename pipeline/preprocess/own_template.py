@@ -17,9 +17,8 @@ from ..workers import WorkerLostError, Workers
 from .settings import Settings
 
 
-def _placed(path: str) -> tuple[Template, list[list[float]]]:
-    template, move = place_template(read_scan(path))
-    return template, move.tolist()
+def _placed(path: str) -> tuple[Template, np.ndarray]:
+    return place_template(read_scan(path))
 
 
 def with_template(settings: Settings, source: Path, out: Path, workers: Workers) -> Settings:
@@ -30,13 +29,13 @@ def with_template(settings: Settings, source: Path, out: Path, workers: Workers)
         template, move = workers.submit(_placed, str(source.absolute())).result()
     except (UnusableScanError, WorkerLostError) as error:
         raise RefusalError(f"The template {source} cannot be used: {error}.") from error
-    if move != np.eye(4).tolist():
+    if not np.array_equal(move, np.eye(4)):
         if "register" in settings.recipe.skip:
             raise RefusalError(
                 f"{source} is not in MNI space, so its scans need moving. Do not skip register."
             )
         console.print(f"{source} is not in MNI space, so it was moved there rigidly: see {kept}.")
-    write_json(out / f"template-{content}.json", {"GivenToPlacedRAS": move})
+    write_json(out / f"template-{content}.json", {"GivenToPlacedRAS": move.tolist()})
     with replacing(kept) as partial:
         as_nifti(*template, "mni").to_filename(partial)
     return replace(settings, recipe=replace(settings.recipe, template=str(kept)), template_digest=content)
