@@ -2,12 +2,11 @@
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 
-from .clustering import Clustering
-from .losses import ProgressionLoss, ProtoNCELoss, reconstruction, trajectory
+from .losses import ProgressionLoss, ProtoNCELoss, reconstruction
 from .networks import Decoder, Encoder
+from .objective import Objective, Pairs
 
 
 class Encoded(NamedTuple):
@@ -15,23 +14,6 @@ class Encoded(NamedTuple):
 
     z: Tensor
     error: Tensor
-
-
-class Pairs(NamedTuple):
-    """B pairs of a batch's scans, each field (B,).
-
-    `first` and `second` index the scans, `subject` tells subjects apart, and `number` is the pair's
-    place in its dataset.
-    """
-
-    first: Tensor
-    second: Tensor
-    interval: Tensor
-    subject: Tensor
-    number: Tensor
-
-    def trajectories(self, z: Tensor) -> Tensor:
-        return trajectory(z.index_select(0, self.first), z.index_select(0, self.second), self.interval)
 
 
 class Autoencoder(nn.Module):
@@ -47,7 +29,7 @@ class Autoencoder(nn.Module):
         return Encoded(z, reconstruction(images, self.decoder(z)))
 
 
-class LNELoss(nn.Module):
+class LNELoss(Objective):
     """Eq. 7: reconstruction + λ_proto · ProtoNCE + λ_prog · progression. Set `clusterings` each epoch.
 
     Args:
@@ -71,18 +53,15 @@ class LNELoss(nn.Module):
         self.lambda_proto = lambda_proto
         self.lambda_prog = lambda_prog
         self.other_subjects_only = other_subjects_only
-        self.clusterings: list[Clustering] = []
+        self.needs_clusters = lambda_proto > 0
+        self.unit_length = proto_nce.unit_length
 
-    def terms(self, encoded: Encoded, pairs: Pairs, *, clustered: bool = True) -> dict[str, Tensor]:
-        """Return the loss and its three terms. `clustered` says that the clusterings label these pairs."""
-        with torch.autocast(encoded.z.device.type, enabled=False):
-            # Unlike z[index], index_select adds repeated rows' gradients in a fixed order on a CPU.
-            z1, dz = encoded.z.index_select(0, pairs.first), pairs.trajectories(encoded.z)
-            errors = encoded.error.index_select(0, pairs.first) + encoded.error.index_select(0, pairs.second)
-            proto = self.proto_nce(z1, self.clusterings, pairs.number if clustered else None)
-            prog = self.progression(z1, dz, pairs.subject if self.other_subjects_only else None)
-            loss = errors.mean() + self.lambda_proto * proto + self.lambda_prog * prog
-        return {"loss": loss, "reconstruction": errors.mean(), "proto_nce": proto, "progression": prog}
-
-    def forward(self, encoded: Encoded, pairs: Pairs) -> Tensor:
-        return self.terms(encoded, pairs)["loss"]
+    def terms(self, output: Encoded, pairs: Pairs, *, held_out: bool = False) -> dict[str, Tensor]:
+        z1, dz = output.z.index_select(0, pairs.first), pairs.trajectories(output.z)
+        terms = {"reconstruction": pairs.total(output.error)}
+        loss = terms["reconstruction"]
+        if self.needs_clusters:
+            terms["proto_nce"] = self.proto_nce(z1, self.clusterings, None if held_out else pairs.number)
+            loss = loss + self.lambda_proto * terms["proto_nce"]
+        terms["progression"] = self.progression(z1, dz, pairs.subject if self.other_subjects_only else None)
+        return {"loss": loss + self.lambda_prog * terms["progression"], **terms}

@@ -18,3 +18,19 @@ def relative_spread(z: Tensor) -> float:
     """Return how far z (N, D) lie from their mean, as a fraction of their length. 0 is a collapse."""
     z = z.double()
     return float((z - z.mean(0)).norm() / z.norm().clamp(min=torch.finfo(torch.float32).tiny))
+
+
+def neighbour_distances(z: Tensor, neighbours: int) -> tuple[Tensor, Tensor]:
+    """Return the distances from each of z (N, D) to its nearest others, and to the rest."""
+    distances = torch.cdist(z.double(), z.double()).sort(1).values[:, 1:]
+    return distances[:, :neighbours], distances[:, neighbours:]
+
+
+def silhouette_coefficient(inside: Tensor, outside: Tensor) -> Tensor:
+    """Each point's term of Eq. 8, from its `neighbour_distances`."""
+    return 1 - inside.mean(1) / outside.mean(1)
+
+
+def revised_variance_ratio(inside: Tensor, outside: Tensor) -> Tensor:
+    """Each point's term of Eq. 9, from its `neighbour_distances`."""
+    return outside.var(1) / inside.var(1)

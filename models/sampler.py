@@ -1,4 +1,4 @@
-"""The paper's cluster-based sampling of batches."""
+"""Batches of pairs: the paper's, by cluster, and random ones."""
 
 from collections.abc import Iterator, Sequence
 
@@ -6,6 +6,12 @@ import numpy as np
 from torch.utils.data import Sampler
 
 from .clustering import Clustering
+
+
+def _fitting(batch_size: int, pairs: int) -> int:
+    if pairs < 1 or batch_size < 1:
+        raise ValueError(f"pairs and batch_size must be positive, got {pairs} and {batch_size}")
+    return min(batch_size, pairs)
 
 
 class ClusterBatchSampler(Sampler[list[int]]):
@@ -20,10 +26,8 @@ class ClusterBatchSampler(Sampler[list[int]]):
     """
 
     def __init__(self, pairs: int, batch_size: int = 64) -> None:
-        if pairs < 1 or batch_size < 1:
-            raise ValueError(f"pairs and batch_size must be positive, got {pairs} and {batch_size}")
         self.pairs = pairs
-        self.batch_size = min(batch_size, pairs)
+        self.batch_size = _fitting(batch_size, pairs)
         self._clusterings: list[tuple[np.ndarray, np.ndarray]] = []
 
     def update(self, clusterings: Sequence[Clustering], seed: int) -> None:
@@ -48,3 +52,23 @@ class ClusterBatchSampler(Sampler[list[int]]):
         distances = np.linalg.norm(centroids - self._rng.choice(centroids), axis=1)
         order = np.lexsort((self._rng.random(self.pairs), labels, distances[labels]))
         return order[: self.batch_size].tolist()
+
+
+class RandomBatchSampler(Sampler[list[int]]):
+    """As many batches as `ClusterBatchSampler` gives, of pairs drawn without replacement."""
+
+    def __init__(self, pairs: int, batch_size: int = 64) -> None:
+        self.pairs = pairs
+        self.batch_size = _fitting(batch_size, pairs)
+        self._rng = np.random.default_rng(0)
+
+    def update(self, clusterings: Sequence[Clustering], seed: int) -> None:
+        """Set the seed that decides the batches. The clusters play no part."""
+        self._rng = np.random.default_rng(seed)
+
+    def __len__(self) -> int:
+        return self.pairs // self.batch_size
+
+    def __iter__(self) -> Iterator[list[int]]:
+        order = self._rng.permutation(self.pairs)[: len(self) * self.batch_size]
+        return iter(order.reshape(len(self), -1).tolist())

@@ -1,6 +1,7 @@
 """A training run's folder, as those who use the model read it."""
 
 import hashlib
+import io
 import json
 import pickle
 from pathlib import Path
@@ -10,7 +11,7 @@ import torch
 
 from ..models import Encoder
 from .errors import RefusalError
-from .folder import MANIFEST, read_manifest
+from .folder import MANIFEST, read_manifest, replacing
 
 KIND = "a training run"
 WEIGHTS = "models/model.pt"
@@ -21,6 +22,14 @@ FINGERPRINTS = "fingerprints.json"
 def fingerprint(volume: torch.Tensor) -> str:
     """Return a hash of a volume's voxels, which tells that a scan was seen but not whose it is."""
     return hashlib.sha256(volume.cpu().contiguous().numpy().data).hexdigest()[:32]
+
+
+def write_tensors(content: Any, path: Path) -> None:
+    """Through memory, so that a full disk is an OSError with its usual message."""
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    with replacing(path) as partial:
+        partial.write_bytes(buffer.getbuffer())
 
 
 def read_tensors(path: Path) -> dict[str, Any]:

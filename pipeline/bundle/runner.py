@@ -4,10 +4,11 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from monai.bundle import ConfigWorkflow
+from monai.bundle import ConfigParser, ConfigWorkflow
 
 from ..errors import RefusalError
 from .files import PACKAGED
+from .settings import packaged_config
 
 
 def run_config(name: str, overrides: Mapping[str, Any]) -> ConfigWorkflow:
@@ -29,6 +30,15 @@ def run_config(name: str, overrides: Mapping[str, Any]) -> ConfigWorkflow:
     except RuntimeError as error:
         raise _unwrapped(error)  # noqa: B904
     return workflow
+
+
+def build_parts(name: str, overrides: Mapping[str, Any], *ids: str) -> list[Any]:
+    """Return these ids of `configs/<name>`, built with `overrides`. Nothing is run."""
+    parser = ConfigParser(packaged_config(name) | dict(overrides))
+    try:
+        return [parser.get_parsed_content(each) for each in ids]
+    except RuntimeError as error:
+        raise _unwrapped(error)  # noqa: B904
 
 
 def _unwrapped(error: BaseException) -> BaseException:

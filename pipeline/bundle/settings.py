@@ -26,6 +26,10 @@ def running_workflow() -> ConfigWorkflow:
     raise RuntimeError("run this config with `python -m monai.bundle run` or monai.bundle.ConfigWorkflow")
 
 
+def packaged_config(name: str) -> dict[str, Any]:
+    return json.loads((PACKAGED / "configs" / name).read_bytes())
+
+
 def flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yield each value of a config under its id, such as `train::trainer::max_epochs`."""
     for key, value in config.items():
@@ -52,7 +56,7 @@ def check_settings(name: str) -> None:
     MONAI's runner takes any override, so a mistyped one would leave the default in force.
     """
     workflow = running_workflow()
-    config, packaged = workflow.parser.get(), json.loads((PACKAGED / "configs" / name).read_bytes())
+    config, packaged = workflow.parser.get(), packaged_config(name)
     known = {*_ids(packaged), workflow.init_id, workflow.run_id, workflow.final_id}
     references = re.findall(r"@([\w:]+)", json.dumps(config, default=str).replace("#", "::"))
     for key in _ids(config):
@@ -60,16 +64,21 @@ def check_settings(name: str) -> None:
             close = difflib.get_close_matches(key, sorted(known), n=1)
             advice = f"Did you mean {close[0]!r}?" if close else f"Its settings are in {name}."
             raise RefusalError(f"The bundle has no setting {key!r}. {advice}")
+    check_kinds(config, packaged)
+    check_device(workflow.parser.get_parsed_content("device"))
+
+
+def check_kinds(config: dict[str, Any], packaged: dict[str, Any]) -> None:
+    """Refuse a value of another kind than the packaged one."""
     for key, default in packaged.items():
         value = config.get(key, default)
         computed = isinstance(value, str) and value.startswith(("$", "@"))
         fits = type(value) is type(default) or (type(default), type(value)) in ((float, int), (list, tuple))
         if type(default) in _KINDS and not (computed or fits):
             raise RefusalError(f"The setting {key} is {value!r}; it must be {_KINDS[type(default)]}.")
-    _check_device(workflow.parser.get_parsed_content("device"))
 
 
-def _check_device(device: Any) -> None:
+def check_device(device: Any) -> None:
     try:
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError, TypeError) as error:

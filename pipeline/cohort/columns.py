@@ -45,6 +45,17 @@ ROLES = {role: [{key(role)}, *(set(g.split()) for g in usual.split("|"))] for ro
 _ROLE_OF = {name: role for role, groups in ROLES.items() for group in groups for name in group}
 
 
+def column_named(table: pd.DataFrame, name: str) -> str:
+    """Return the canonical table's column that a user means by `name`, in any letter case."""
+    alike = [name] if name in table else [each for each in table if key(each) == key(name)]
+    if len(alike) != 1:
+        raise RefusalError(
+            f"The cohort has {'several columns like' if alike else 'no column'} {name!r}. "
+            f"Its columns are {some(map(repr, alike or table.columns), 30)}."
+        )
+    return alike[0]
+
+
 class Choices(NamedTuple):
     """What the user said of one table, and how its options start: `--` or `--label-`."""
 

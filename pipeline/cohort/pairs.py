@@ -17,6 +17,17 @@ SHORT, SCANNER_CHANGE = "short interval", "scanner change"
 _GAUSS_PER_TESLA = 10_000
 
 
+def _as_text(scans: pd.DataFrame) -> pd.DataFrame:
+    return scans.reindex(columns=PAIRING_COLUMNS).drop(columns="years").astype(object).fillna("").astype(str)
+
+
+def is_repeat(scans: pd.DataFrame) -> pd.Series:
+    """Tell which rows are a visit's second or later scan."""
+    text = _as_text(scans)
+    visit = text[REPEAT_OF].where(text[REPEAT_OF] != "", text.session)
+    return (visit != "") & text.assign(visit=visit).duplicated(["subject", "visit"])
+
+
 def pairs_of(
     scans: pd.DataFrame, min_interval_days: float = MIN_INTERVAL_DAYS, across_scanners: bool = False
 ) -> pd.DataFrame:
@@ -27,11 +38,9 @@ def pairs_of(
         or `SCANNER_CHANGE`. Subjects keep their order, and their pairs are in order of time.
     """
     scans = scans.reindex(columns=PAIRING_COLUMNS).reset_index(drop=True)
-    text = scans.drop(columns="years").astype(object).fillna("").astype(str)
-    visit = text[REPEAT_OF].where(text[REPEAT_OF] != "", text.session)
-    repeats = (visit != "") & text.assign(visit=visit).duplicated(["subject", "visit"])
+    text = _as_text(scans)
     visits = pd.DataFrame({"person": pd.factorize(scans.subject)[0], "years": scans.years.astype(float)})
-    visits = visits[~repeats].dropna().sort_values(["person", "years"], kind="stable")
+    visits = visits[~is_repeat(scans)].dropna().sort_values(["person", "years"], kind="stable")
 
     later = visits.groupby("person").cumcount(ascending=False).to_numpy()
     early = np.repeat(np.arange(len(visits)), later)

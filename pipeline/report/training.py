@@ -1,5 +1,6 @@
 """A training run's page: loss curves, reconstructions and the arrow field."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,20 +11,14 @@ from matplotlib.ticker import MaxNLocator
 from .arrows import Arrows, arrow_field
 from .page import png, write_page
 
-CURVES = {
-    "loss": "Loss",
-    "reconstruction": "Reconstruction",
-    "proto_nce": "ProtoNCE",
-    "progression": "Progression",
-    "cosine": "Cosine between subjects' Δz",
-}
+TITLES = {"proto_nce": "ProtoNCE", "kl": "KL divergence", "cosine": "Cosine between subjects' Δz"}
 # Slices through the lateral ventricles, as indices of an RAS volume.
 PLANES = (np.s_[:, :, 35], np.s_[:, 31, :], np.s_[35, :, :])
 
 
-def _curves(metrics: pd.DataFrame) -> Figure:
+def _curves(metrics: pd.DataFrame, names: dict[str, str]) -> Figure:
     figure = Figure((13.2, 2.9), layout="constrained")
-    for panel, (name, title) in zip(figure.subplots(1, len(CURVES)), CURVES.items(), strict=True):
+    for panel, (name, title) in zip(figure.subplots(1, len(names)), names.items(), strict=True):
         for column, side, colour in ((name, "training", "C0"), (f"val_{name}", "validation", "C1")):
             if column in metrics:
                 known = metrics.dropna(subset=column)
@@ -49,18 +44,19 @@ def write_training_page(
     metrics: pd.DataFrame,
     counts: dict[str, dict[str, int]],
     arrows: dict[str, Arrows],
-    images: np.ndarray,
-    decoded: np.ndarray,
+    volumes: tuple[np.ndarray, np.ndarray] | None,
 ) -> None:
-    """Write one file that needs no network and names no subject."""
+    """Write one file that needs no network and names no subject. `volumes` are inputs and their decodings."""
+    terms = [name for name in metrics if not re.match("epoch|val_|.*second", name)]
+    names = {name: TITLES.get(name, name.capitalize()) for name in (*terms, "cosine")}
     write_page(
         path,
         "training.html",
         last=metrics.iloc[-1].dropna().to_dict(),
-        names=CURVES,
+        names=names,
         counts=counts,
         speed=metrics.pairs_per_second.median(),
-        curves=png(_curves(metrics)),
-        reconstructions=png(_reconstructions(images, decoded)),
+        curves=png(_curves(metrics, names)),
+        reconstructions=volumes and png(_reconstructions(*volumes)),
         arrows=png(arrow_field({f"{len(each.age)} {side} pairs": each for side, each in arrows.items()})),
     )

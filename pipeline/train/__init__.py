@@ -6,6 +6,7 @@ from .evaluation import EvaluationHandler
 from .job import train
 from .log import MetricsLog
 from .meter import LossMeter
+from .method import method_parts
 from .pairs import PairBatches, PairDataset, even_batches, prepare_pairs
 from .run import RunHandler
 from .scans import PairedScans, scans_that_fit
@@ -23,6 +24,7 @@ __all__ = [
     "RunHandler",
     "even_batches",
     "hold_out",
+    "method_parts",
     "prepare_pairs",
     "scans_that_fit",
     "train",

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,15 @@ from monai.networks.utils import eval_mode
 from monai.transforms import Randomizable
 from torch.optim.swa_utils import update_bn
 
-from ...models import Autoencoder, ClusterBatchSampler, Encoder, LNELoss, cluster, cluster_counts
+from ...models import (
+    ClusterBatchSampler,
+    Clustering,
+    Encoder,
+    Objective,
+    RandomBatchSampler,
+    cluster,
+    cluster_counts,
+)
 from ...models.measures import relative_spread
 from ..errors import RefusalError
 from .pairs import PairDataset
@@ -39,7 +48,7 @@ def encode(encoder: Encoder, pairs: PairDataset, scans: Sequence[int]) -> torch.
 
 
 class ClusterHandler:
-    """Run k-means on every pair's z1 before each epoch.
+    """Run k-means on every pair's z1 before each epoch, if the loss or the sampler needs it.
 
     All of an epoch's randomness follows from the seed and the epoch's number, so a resumed run
     repeats an uninterrupted one.
@@ -48,10 +57,10 @@ class ClusterHandler:
     def __init__(
         self,
         *,
-        network: Autoencoder,
+        network: Any,
         pairs: PairDataset,
-        sampler: ClusterBatchSampler,
-        loss: LNELoss,
+        sampler: ClusterBatchSampler | RandomBatchSampler,
+        loss: Objective,
         subjects_per_cluster: Sequence[float],
         seed: int,
     ) -> None:
@@ -77,23 +86,31 @@ class ClusterHandler:
             # New batch norms have no running statistics, and would give other z than training will see.
             sample = rng.permutation(scans.numpy())[:CALIBRATION_SCANS].tolist()
             update_bn([torch.stack(self.pairs.read(sample))], self.network.encoder, device)
-        start = time.perf_counter()
-        z = encode(self.network.encoder, self.pairs, scans.tolist())
-        encoded = time.perf_counter()
-        unit_length = self.loss.proto_nce.unit_length
-        subjects = torch.tensor([pair.subject for pair in self.pairs.pairs])
-        found = [
-            cluster(z, scan_of_pair, k, seed=_seed(rng), unit_length=unit_length, subjects=subjects)
-            for k in self.counts
-        ]
+        found: list[Clustering] = []
+        if self.loss.needs_clusters or isinstance(self.sampler, ClusterBatchSampler):
+            found = self._cluster(engine, scans.tolist(), scan_of_pair, rng)
         self.loss.clusterings = [each.to(device) for each in found]
         self.sampler.update(found, _seed(rng))
         if isinstance(self.pairs.transform, Randomizable):
             self.pairs.transform.set_random_state(_seed(rng))
+        torch.manual_seed(_seed(rng))
+
+    def _cluster(
+        self, engine: Engine, scans: list[int], scan_of_pair: torch.Tensor, rng: np.random.Generator
+    ) -> list[Clustering]:
+        start = time.perf_counter()
+        z = encode(self.network.encoder, self.pairs, scans)
+        encoded = time.perf_counter()
+        subjects = torch.tensor([pair.subject for pair in self.pairs.pairs])
+        found = [
+            cluster(z, scan_of_pair, k, seed=_seed(rng), unit_length=self.loss.unit_length, subjects=subjects)
+            for k in self.counts
+        ]
         engine.state.metrics |= {
             "encode_seconds": encoded - start,
             "kmeans_seconds": time.perf_counter() - encoded,
         }
+        return found
 
 
 def _seed(rng: np.random.Generator) -> int:

@@ -5,24 +5,15 @@ from typing import Any
 
 from ignite.engine import Events
 
-from ...models import Clustering, LNELoss
+from ...models import Clustering, Objective
 from ..bundle.settings import running_workflow
 from ..errors import RefusalError
 from ..folder import digest, file_digest, write_json
 from ..model import CHECKPOINT, TrainedModel, read_tensors
 from ..progress import console
+from .method import method_defaults
 from .pairs import PairDataset
 from .split import Split
-
-# The settings that a loss term's value depends on.
-LOSS_SETTINGS = (
-    "neighbours",
-    "other_subjects_only",
-    "unit_length",
-    "lambda_proto",
-    "lambda_prog",
-    "batch_size",
-)
 
 
 class EvaluationHandler:
@@ -36,15 +27,15 @@ class EvaluationHandler:
         recipe: str,
         split: Split,
         pairs: PairDataset,
-        loss: LNELoss,
+        loss: Objective,
     ) -> None:
         self.model = TrainedModel(folder)
         self.model.require_recipe(recipe)
         config = running_workflow().parser.get()
-        for name in LOSS_SETTINGS:
-            if config[name] != self.model.settings[name]:
+        for name in ("method", "batch_size", *method_defaults()):
+            if (given := config.get(name)) != (stored := self.model.settings.get(name)):
                 raise RefusalError(
-                    f"The model was trained with {name} {self.model.settings[name]}, not {config[name]}. "
+                    f"The model was trained with {name} {stored}, not {given}. "
                     f"Evaluate it with the train.json in {self.model.folder / 'configs'}."
                 )
         # Named for the weights and the data, so that one evaluation never replaces another.

@@ -11,7 +11,7 @@ from ..cohort import write_table
 from ..progress import SECONDS_BETWEEN_LINES, console, time_left
 from .meter import LossMeter
 
-SHOWN = ("loss", "reconstruction", "proto_nce", "progression", "val_loss", "val_cosine")
+VALIDATION_SHOWN = ("val_loss", "val_cosine")
 
 
 class MetricsLog:
@@ -58,7 +58,8 @@ class MetricsLog:
         place = f"Epoch {engine.state.epoch}/{engine.state.max_epochs}" + (
             f" step {done}/{done + left}" * (left > 0)
         )
-        losses = "  ".join(f"{name} {values[name]:.3f}" for name in SHOWN if name in values)
+        shown = [*self.meter.loss.latest, *VALIDATION_SHOWN]
+        losses = "  ".join(f"{name} {values[name]:.3f}" for name in shown if name in values)
         speed = f"{self.meter.pairs / seconds:.1f} pairs/s  {time_left(seconds, done, remaining)} left"
         console.print(f"{place}  {losses}  {speed}")
 

@@ -6,7 +6,7 @@ import torch
 from ignite.engine import Engine, Events
 from monai.utils import CommonKeys
 
-from ...models import LNELoss
+from ...models import Objective
 from ...models.measures import mean_cosine
 from ..errors import RefusalError
 
@@ -17,11 +17,11 @@ class LossMeter:
     Sums stay on the device until they are asked for.
 
     Args:
-        validation: the pairs are not the clustered ones. Also measures `cosine`, the mean cosine
+        validation: the pairs are held out. Also measures `cosine`, the mean cosine
             between different subjects' Δz.
     """
 
-    def __init__(self, *, loss: LNELoss, validation: bool) -> None:
+    def __init__(self, *, loss: Objective, validation: bool) -> None:
         self.loss = loss
         self.validation = validation
         self._reset()
@@ -41,7 +41,8 @@ class LossMeter:
         assert isinstance(engine.state.output, dict)
         encoded, pairs = engine.state.output[CommonKeys.PRED], engine.state.output[CommonKeys.LABEL]
         self.pairs += len(pairs.first)
-        for name, value in self.loss.terms(encoded, pairs, clustered=not self.validation).items():
+        terms = self.loss.terms(encoded, pairs, held_out=True) if self.validation else self.loss.latest
+        for name, value in terms.items():
             self._sums[name] = self._sums.get(name, 0) + value * len(pairs.first)
         if self.validation:
             self._trajectories.append((pairs.trajectories(encoded.z), pairs.subject))

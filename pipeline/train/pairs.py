@@ -98,15 +98,19 @@ class PairDataset(torch.utils.data.Dataset):
 class PairBatches(torch.utils.data.Dataset):
     """Whole batches of a `PairDataset`, indexed by a list of pairs.
 
-    A batch holds each scan once, however many of its pairs use it, and each subject has one draw
-    of the transform.
+    A batch holds each scan once, however many of its pairs use it.
+
+    Args:
+        together: each subject has one draw of the transform. Otherwise each scan has.
     """
 
-    def __init__(self, pairs: PairDataset) -> None:
+    def __init__(self, pairs: PairDataset, *, together: bool = True) -> None:
         self.pairs = pairs
+        self.together = together
 
     def __getitem__(self, numbers: Sequence[int]) -> tuple[Tensor, Pairs]:
         groups, pairs = self.pairs.describe(numbers)
+        groups = groups if self.together else [[scan] for group in groups for scan in group]
         images = iter(self.pairs.read([scan for group in groups for scan in group]))
         moved = [image for group in groups for image in self.pairs.transformed([next(images) for _ in group])]
         return torch.stack(moved), pairs

@@ -1,20 +1,18 @@
 """A run's folder: starting or resuming in it, a checkpoint each epoch, and the finished bundle."""
 
-import io
 import json
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import torch
 from filelock import FileLock
 from ignite.engine import Events
 
 from ..bundle.files import PARTS, copy_parts
 from ..bundle.settings import flattened, running_workflow
 from ..errors import RefusalError
-from ..folder import claim, digest, replacing, write_json, write_manifest
-from ..model import CHECKPOINT, FINGERPRINTS, KIND, WEIGHTS, read_tensors
+from ..folder import claim, digest, write_json, write_manifest
+from ..model import CHECKPOINT, FINGERPRINTS, KIND, WEIGHTS, read_tensors, write_tensors
 from ..progress import console
 from .log import MetricsLog
 from .pairs import PairDataset
@@ -37,19 +35,18 @@ FREE_IN_TRAINER = "train::trainer::max_epochs"
 LIBRARIES = ("lne-mri", "torch", "monai", "pytorch-ignite", "scikit-learn", "numpy")
 
 
-def _save(content: Any, path: Path) -> None:
-    """Through memory, so that a full disk is an OSError with its usual message."""
-    buffer = io.BytesIO()
-    torch.save(content, buffer)
-    with replacing(path) as partial:
-        partial.write_bytes(buffer.getbuffer())
-
-
 def result_settings(config: dict[str, Any]) -> dict[str, Any]:
     """Return the ids of a config that decide the weights after a given epoch."""
     kept = dict(flattened({key: value for key, value in config.items() if key not in FREE}))
     kept.pop(FREE_IN_TRAINER, None)
     return json.loads(json.dumps(kept, default=lambda value: type(value).__name__))
+
+
+def _fingerprints(side: PairDataset, split: Split) -> list[str]:
+    """Return hashes of the volumes and of their raw scans, which other preprocessing leaves the same."""
+    scans = {scan for pair in side.pairs for scan in (pair.first, pair.second)}
+    raw = {side.scans.data[scan].get("image_digest") for scan in scans} - {None, ""}
+    return sorted({split.fingerprints[scan] for scan in scans} | raw)
 
 
 class RunHandler:
@@ -79,10 +76,7 @@ class RunHandler:
             ]
             for side in sides.values()
         ]
-        self.fingerprints = {
-            name: sorted({scan for pair in side for scan in pair[:2]})
-            for name, side in zip(sides, pairs, strict=True)
-        }
+        self.fingerprints = {name: _fingerprints(side, split) for name, side in sides.items()}
         self.settings = {
             "recipe": recipe,
             "the number of scans": len(split.fingerprints),
@@ -151,7 +145,7 @@ class RunHandler:
             "clusterings": [list(each.to("cpu")) for each in engine.loss_function.clusterings],
             "metrics": self.log.rows,
         }
-        _save(state, self.folder / CHECKPOINT)
+        write_tensors(state, self.folder / CHECKPOINT)
         self.log.write()
 
     def _finish(self, engine: Any) -> None:
@@ -161,7 +155,7 @@ class RunHandler:
             engine.network, self.training, self.validation, self.log.rows, self.folder / "report.html"
         )
         weights = {name: value.cpu() for name, value in engine.network.encoder.state_dict().items()}
-        _save(weights, self.folder / WEIGHTS)
+        write_tensors(weights, self.folder / WEIGHTS)
         versions = {name: version(name) for name in LIBRARIES}
         write_manifest(
             self.folder, KIND, epochs=engine.state.epoch, versions=versions, settings=self.settings

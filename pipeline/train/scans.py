@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from ..cohort import read_source
+from ..cohort.columns import column_named
 from ..cohort.pairs import MIN_INTERVAL_DAYS, PAIRING_COLUMNS, left_out_phrase, pairs_of
 from ..errors import RefusalError
 from ..memory import available_bytes
@@ -23,7 +24,8 @@ class PairedScans:
 
     Attributes:
         items: for each, `image` (a path), and as far as the table has them, `age`, `image_digest` of the
-            raw scan, and the columns that decide pairs.
+            raw scan, and the columns that decide pairs. With a `val_column`, also `held_out`: whether the
+            subject has 1, yes or true in it.
         recipe: how they were preprocessed.
     """
 
@@ -33,10 +35,18 @@ class PairedScans:
         *,
         min_interval_days: float = MIN_INTERVAL_DAYS,
         across_scanners: bool = False,
+        val_column: str | None = None,
     ) -> None:
         if folder is None:
             raise RefusalError("Give dataset_dir: a folder that `lne preprocess` wrote.")
         cohort = read_source(str(folder))
+        kept = ["image", "age", "image_digest", *PAIRING_COLUMNS]
+        if val_column is not None:
+            marked = cohort[column_named(cohort, val_column)].str.lower().isin(("1", "1.0", "yes", "true"))
+            cohort, kept = (
+                cohort.assign(held_out=cohort.subject.isin(cohort.subject[marked])),
+                [*kept, "held_out"],
+            )
         pairs = pairs_of(cohort, min_interval_days, across_scanners)
         used, left_out = pairs[pairs.left_out == ""], ""
         if len(used) < len(pairs):
@@ -56,9 +66,7 @@ class PairedScans:
         if left_out:
             console.print(left_out)
         self.recipe = recipe
-        self.items: list[Any] = cohort.filter(["image", "age", "image_digest", *PAIRING_COLUMNS]).to_dict(
-            "records"
-        )
+        self.items: list[Any] = cohort.filter(kept).to_dict("records")
 
 
 def scans_that_fit(scans: int, batch_size: int, device: str | torch.device, cache_gb: float | None) -> int:

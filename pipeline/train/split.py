@@ -9,6 +9,7 @@ from monai.data import Dataset
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from ..cohort.findings import some
 from ..errors import RefusalError
 from ..model import TrainedModel, fingerprint
 from ..progress import tracked
@@ -25,24 +26,54 @@ class Split(NamedTuple):
     fingerprints: list[str]
 
 
-def _people(scans: Dataset) -> pd.DataFrame:
-    """Return each scan's subject, fingerprint and person. Subjects that share a scan are one person."""
+def linked(subjects: pd.Series, *marks: pd.Series) -> np.ndarray:
+    """Number the rows so that subjects who share a value in one of the `marks` are one. Empty links none."""
+    own = pd.factorize(subjects)[0]
+    codes = [own, *(pd.factorize(mark.where(mark != ""))[0] for mark in marks)]
+    ends = [(own[code >= 0], code[code >= 0] + place * len(own)) for place, code in enumerate(codes)]
+    starts, stops = map(np.concatenate, zip(*ends, strict=True))
+    links = coo_array((np.ones(len(starts)), (starts, stops)), shape=(len(codes) * len(own),) * 2)
+    return connected_components(links, directed=False)[1][own]
+
+
+def people_of(scans: Dataset) -> pd.DataFrame:
+    """Return each scan's subject, fingerprint, raw digest and person. Subjects that share a scan are one."""
     prints = [
         fingerprint(scans[i]["image"]) for i in tracked(range(len(scans)), len(scans), "Checking scans")
     ]
     table = pd.DataFrame({"subject": [item["subject"] for item in scans.data], "fingerprint": prints})
     # Aligned with different visits, two copies of one raw scan give different volumes.
-    raw = [item.get("image_digest") or own for item, own in zip(scans.data, prints, strict=True)]
-    subject, scan = pd.factorize(table.subject)[0], pd.factorize(pd.Series(prints + raw))[0] + len(table)
-    links = coo_array((np.ones(len(scan)), (np.tile(subject, 2), scan)), shape=(3 * len(table),) * 2)
-    return table.assign(person=connected_components(links, directed=False)[1][subject])
+    table["raw"] = [item.get("image_digest") or "" for item in scans.data]
+    return table.assign(person=linked(table.subject, table.fingerprint, table.raw))
+
+
+def trained_on(people: pd.DataFrame, model: TrainedModel) -> pd.Series:
+    """Tell, for each row of `people_of`, whether the model was trained on any scan of that person."""
+    seen = people[["fingerprint", "raw"]].isin(model.fingerprints["training"]).any(axis=1)
+    return seen.groupby(people.person).transform("any")
+
+
+def _as_marked(table: pd.DataFrame, held_out: pd.Series) -> Split:
+    if (both := held_out.groupby(table.person).transform("nunique") > 1).any():
+        raise RefusalError(
+            f"val_column parts subjects that share a scan: {some(table.subject[both].unique())}. "
+            "Put them on one side."
+        )
+    if min(table.person[held_out].nunique(), table.person[~held_out].nunique()) < MIN_SUBJECTS:
+        raise RefusalError(
+            f"val_column must have 1, yes or true for at least {MIN_SUBJECTS} subjects with a pair of "
+            "visits, and leave as many to train on."
+        )
+    return Split(set(table.subject[~held_out]), set(table.subject[held_out]), list(table.fingerprint))
 
 
 def hold_out(scans: Dataset, fraction: float, seed: int) -> Split:
-    """Set aside a random `fraction` of subjects, and at least two, for validation."""
+    """Set aside a random `fraction` of subjects, at least two, or those whose items are `held_out`."""
     if not 0 < fraction <= 0.5:
         raise ValueError(f"val_fraction must be above 0 and at most 0.5, got {fraction}")
-    table = _people(scans)
+    table = people_of(scans)
+    if "held_out" in scans.data[0]:
+        return _as_marked(table, pd.Series([item["held_out"] for item in scans.data]))
     everyone, people = set(table.subject), table.groupby("person").subject.unique()
     if len(people) < 2 * MIN_SUBJECTS:
         raise RefusalError(
@@ -62,9 +93,8 @@ def hold_out(scans: Dataset, fraction: float, seed: int) -> Split:
 
 def unseen_by(scans: Dataset, folder: str | Path) -> Split:
     """Validate on the subjects none of whose scans the model in `folder` was trained on."""
-    table = _people(scans)
-    trained_on = table.fingerprint.isin(TrainedModel(folder).fingerprints["training"])
-    seen = trained_on.groupby(table.person).transform("any")
+    table = people_of(scans)
+    seen = trained_on(table, TrainedModel(folder))
     if table.person[~seen].nunique() < MIN_SUBJECTS:
         raise RefusalError(f"Evaluation needs {MIN_SUBJECTS} subjects with pairs that training never saw.")
     return Split(set(table.subject[seen]), set(table.subject[~seen]), list(table.fingerprint))

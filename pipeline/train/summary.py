@@ -1,13 +1,13 @@
 """What the finished network makes of a sample of the cohort, for the run's report."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from monai.networks.utils import eval_mode
 
-from ...models import Autoencoder
 from ..report import Arrows, write_training_page
 from .clusters import encode
 from .pairs import PairDataset
@@ -16,7 +16,7 @@ PAIRS_SHOWN = 300
 RECONSTRUCTIONS = 3
 
 
-def _arrows(network: Autoencoder, dataset: PairDataset) -> Arrows:
+def _arrows(network: Any, dataset: PairDataset) -> Arrows:
     """Return the pairs of a fixed random choice of subjects, about `PAIRS_SHOWN` of them at most."""
     rank = np.random.default_rng(0).permutation(len(dataset.subjects))
     numbers = np.argsort([rank[pair.subject] for pair in dataset.pairs], kind="stable")[:PAIRS_SHOWN]
@@ -27,21 +27,23 @@ def _arrows(network: Autoencoder, dataset: PairDataset) -> Arrows:
     return Arrows(z[pairs.first.numpy()], z[pairs.second.numpy()], ages[pairs.first.numpy()])
 
 
+def _reconstructed(network: Any, dataset: PairDataset) -> tuple[np.ndarray, np.ndarray]:
+    one_of_each = {pair.subject: pair.first for pair in dataset.pairs}
+    images = torch.stack(dataset.read(list(one_of_each.values())[:RECONSTRUCTIONS]))
+    with eval_mode(network):
+        decoded = network.decoder(network.encoder(images.to(next(network.parameters()).device)))
+    return images[:, 0].cpu().numpy(), decoded[:, 0].cpu().numpy()
+
+
 def write_summary(
-    network: Autoencoder,
+    network: Any,
     training: PairDataset,
     validation: PairDataset,
     rows: list[dict[str, float]],
     path: Path,
 ) -> None:
-    arrows = {"training": _arrows(network, training), "validation": _arrows(network, validation)}
-    one_of_each = {pair.subject: pair.first for pair in validation.pairs}
-    images = torch.stack(validation.read(list(one_of_each.values())[:RECONSTRUCTIONS]))
-    with eval_mode(network):
-        decoded = network.decoder(network.encoder(images.to(next(network.parameters()).device)))
-    counts = {
-        name: {"subjects": len(side.subjects), "pairs": len(side)}
-        for name, side in (("training", training), ("validation", validation))
-    }
-    volumes = images[:, 0].cpu().numpy(), decoded[:, 0].cpu().numpy()
-    write_training_page(path, pd.DataFrame(rows), counts, arrows, *volumes)
+    sides = {"training": training, "validation": validation}
+    arrows = {name: _arrows(network, side) for name, side in sides.items()}
+    counts = {name: {"subjects": len(side.subjects), "pairs": len(side)} for name, side in sides.items()}
+    volumes = _reconstructed(network, validation) if hasattr(network, "decoder") else None
+    write_training_page(path, pd.DataFrame(rows), counts, arrows, volumes)

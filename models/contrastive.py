@@ -1,0 +1,73 @@
+"""What SimCLR, MoCo and BYOL share. Two visits of a subject are the two views."""
+
+from copy import deepcopy
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from .objective import Pairs
+
+HIDDEN_SIZE = 512
+PROJECTED_SIZE = 128
+
+
+class Projected(NamedTuple):
+    """For each of S scans, z, and unit vectors (S, 128) from the trained network and from its target."""
+
+    z: Tensor
+    query: Tensor
+    key: Tensor
+
+
+def projector(size: int) -> nn.Sequential:
+    """The two layers between z and the loss, which are dropped after pretraining."""
+    hidden = nn.Linear(size, HIDDEN_SIZE, bias=False), nn.BatchNorm1d(HIDDEN_SIZE), nn.ReLU()
+    return nn.Sequential(*hidden, nn.Linear(HIDDEN_SIZE, PROJECTED_SIZE))
+
+
+def unit(vectors: Tensor) -> Tensor:
+    return functional.normalize(vectors.float())
+
+
+class MomentumTarget(nn.Module):
+    """A copy of a network that no gradient reaches, and that trails it: θ' ← m θ' + (1 − m) θ."""
+
+    def __init__(self, online: nn.Module, momentum: float) -> None:
+        super().__init__()
+        if not 0 <= momentum <= 1:
+            raise ValueError(f"momentum must be from 0 to 1, got {momentum}")
+        self.copy = deepcopy(online).requires_grad_(False)
+        self.momentum = momentum
+
+    @torch.no_grad()
+    def forward(self, images: Tensor, online: nn.Module) -> Tensor:
+        """Return the copy's output as unit vectors. In training it first moves towards `online`."""
+        if self.training:
+            for ours, theirs in zip(self.copy.parameters(), online.parameters(), strict=True):
+                ours.lerp_(theirs, 1 - self.momentum)
+        return unit(self.copy(images))
+
+
+def subjects_of_scans(pairs: Pairs, scans: int) -> Tensor:
+    owners = pairs.subject.new_empty(scans)
+    return owners.scatter_(0, pairs.first, pairs.subject).scatter_(0, pairs.second, pairs.subject)
+
+
+def info_nce(output: Projected, pairs: Pairs, keys: Tensor, owners: Tensor, temperature: float) -> Tensor:
+    """The cross-entropy of telling each scan's partner from other subjects' `keys`, in both directions.
+
+    Args:
+        owners: (K,), the subject of each of the `keys` (K, 128). A subject's own are no negatives.
+    """
+    queries, partners = torch.cat(pairs.ends(output.query)), torch.cat(pairs.ends(output.key)[::-1])
+    negatives = (queries @ keys.T).masked_fill(pairs.subject.repeat(2)[:, None] == owners, -torch.inf)
+    logits = torch.cat([(queries * partners).sum(1, keepdim=True), negatives], 1) / temperature
+    return -logits.log_softmax(1)[:, 0].mean()
+
+
+def checked_temperature(temperature: float) -> float:
+    if temperature <= 0:
+        raise ValueError(f"temperature must be positive, got {temperature}")
+    return temperature

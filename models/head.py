@@ -1,0 +1,40 @@
+"""The paper's head: z, or z1 with Δz, to one number."""
+
+import torch
+from torch import Tensor, nn
+
+from .losses import trajectory
+
+HIDDEN_SIZE = 64
+
+
+def head_input(z1: Tensor, z2: Tensor | None = None, interval: Tensor | None = None) -> Tensor:
+    """Return (B, 1, D) for scans, or (B, 2, D) for pairs: z1 and Δz."""
+    if z2 is None or interval is None:
+        return z1[:, None]
+    return torch.stack([z1, trajectory(z1, z2, interval)], 1)
+
+
+class Head(nn.Module):
+    """64 units, LeakyReLU and one output, after a scaling that is fixed by the training set's `inputs`.
+
+    Δz is far shorter than z, so each of the two is centred and divided by its own spread.
+    """
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, inputs: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("centre", inputs.mean(0))
+        spread = (inputs - self.centre).square().mean((0, 2)).sqrt()
+        self.register_buffer("spread", spread.where(spread > 0, 1)[:, None])
+        self.hidden = nn.Linear(self.centre.numel(), HIDDEN_SIZE)
+        self.output = nn.Linear(HIDDEN_SIZE, 1)
+        # With fewer subjects than inputs, training never removes the noise of a random first guess.
+        nn.init.zeros_(self.output.weight)
+        nn.init.zeros_(self.output.bias)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        scaled = ((inputs - self.centre) / self.spread).flatten(1)
+        return self.output(nn.functional.leaky_relu(self.hidden(scaled), 0.2))[:, 0]

@@ -1,0 +1,19 @@
+"""An autoencoder: the reconstruction loss alone."""
+
+from torch import Tensor
+
+from ..lne import Autoencoder, Encoded
+from ..networks import Decoder, Encoder
+from ..objective import Method, Objective, Pairs
+
+
+class ReconstructionLoss(Objective):
+    """Eq. 1."""
+
+    def terms(self, output: Encoded, pairs: Pairs, *, held_out: bool = False) -> dict[str, Tensor]:
+        error = pairs.total(output.error)
+        return {"loss": error, "reconstruction": error}
+
+
+def build(encoder: Encoder) -> Method:
+    return Method(Autoencoder(encoder, Decoder()), ReconstructionLoss())

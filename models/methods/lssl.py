@@ -1,0 +1,35 @@
+"""LSSL (Zhao et al. 2021): an autoencoder whose trajectories all follow one learned direction."""
+
+import torch
+from torch import Tensor, nn
+
+from ..lne import Autoencoder, Encoded
+from ..losses import progression
+from ..networks import LATENT_SIZE, Decoder, Encoder
+from ..objective import Method, Objective, Pairs
+
+FIRST_SPREAD = 0.003
+"""Adam moves each entry of τ by about the learning rate, so a short τ turns within a few steps."""
+
+
+class DirectionLoss(Objective):
+    """Eq. 1 + `lambda_direction` · (1 − cos(Δz, τ)), where τ (D,) is `direction`."""
+
+    def __init__(self, direction: nn.Parameter, *, lambda_direction: float) -> None:
+        super().__init__()
+        if lambda_direction < 0:
+            raise ValueError(f"lambda_direction must not be negative, got {lambda_direction}")
+        self.direction = direction
+        self.lambda_direction = lambda_direction
+
+    def terms(self, output: Encoded, pairs: Pairs, *, held_out: bool = False) -> dict[str, Tensor]:
+        dz, error = pairs.trajectories(output.z), pairs.total(output.error)
+        astray = progression(dz, self.direction.expand_as(dz)).mean()
+        return {"loss": error + self.lambda_direction * astray, "reconstruction": error, "direction": astray}
+
+
+def build(encoder: Encoder, *, lambda_direction: float) -> Method:
+    network = Autoencoder(encoder, Decoder())
+    direction = nn.Parameter(FIRST_SPREAD * torch.randn(LATENT_SIZE))
+    network.register_parameter("direction", direction)
+    return Method(network, DirectionLoss(direction, lambda_direction=lambda_direction))

@@ -1,0 +1,84 @@
+"""What every way of pretraining has: a network around the encoder, a loss over pairs, and a sampler."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .clustering import Clustering
+from .losses import trajectory
+from .sampler import ClusterBatchSampler, RandomBatchSampler
+
+
+class Pairs(NamedTuple):
+    """B pairs of a batch's scans, each field (B,).
+
+    `first` and `second` index the scans, `subject` tells subjects apart, and `number` is the pair's
+    place in its dataset.
+    """
+
+    first: Tensor
+    second: Tensor
+    interval: Tensor
+    subject: Tensor
+    number: Tensor
+
+    def ends(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the rows of the scans' `values` for each pair's earlier and later scan."""
+        # Unlike values[index], index_select adds repeated rows' gradients in a fixed order on a CPU.
+        return values.index_select(0, self.first), values.index_select(0, self.second)
+
+    def total(self, values: Tensor) -> Tensor:
+        """Return the mean over pairs of the sum of their two scans' `values` (S,)."""
+        return torch.add(*self.ends(values)).mean()
+
+    def trajectories(self, z: Tensor) -> Tensor:
+        return trajectory(*self.ends(z), self.interval)
+
+
+class Objective(nn.Module):
+    """A loss of a network's output, which has the scans' `z`, and of their `Pairs`.
+
+    Attributes:
+        clusterings: set at the start of each epoch if the loss or the sampler needs them.
+        latest: the terms of the last call.
+    """
+
+    needs_clusters = False
+    unit_length = True
+    """Whether it is directions of z that are clustered."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.clusterings: list[Clustering] = []
+        self.latest: dict[str, Tensor] = {}
+
+    def terms(self, output: Any, pairs: Pairs, *, held_out: bool = False) -> dict[str, Tensor]:
+        """Return `loss` and the terms that it is made of. `held_out` pairs are not the training set's."""
+        raise NotImplementedError
+
+    def forward(self, output: Any, pairs: Pairs) -> Tensor:
+        with torch.autocast(output.z.device.type, enabled=False):
+            terms = self.terms(output, pairs)
+        self.latest = {name: value.detach() for name, value in terms.items()}
+        return terms["loss"]
+
+
+class Method(NamedTuple):
+    """The parts that a trainer is wired from.
+
+    Attributes:
+        network: takes a batch of scans. It has an `encoder`, and may have a `decoder`.
+        moves_together: a subject's scans share one draw of the augmentation.
+        learns: False if the encoder's weights are to stay as they are.
+    """
+
+    network: nn.Module
+    loss: Objective
+    sampler: type[ClusterBatchSampler] | type[RandomBatchSampler] = RandomBatchSampler
+    moves_together: bool = True
+    learns: bool = True
+
+    @property
+    def clusters(self) -> bool:
+        return self.loss.needs_clusters or self.sampler is ClusterBatchSampler

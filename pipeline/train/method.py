@@ -1,0 +1,28 @@
+"""Choosing a method, and which of the train config's settings it uses."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...models import Encoder, Method
+from ...models.methods import build_method, settings_of
+from ..bundle.settings import packaged_config
+from ..errors import RefusalError
+
+
+def method_defaults() -> dict[str, Any]:
+    """Return the settings that only some methods use, as the packaged config has them."""
+    config = packaged_config("train.json")
+    return {key: config[key] for key in config["parts"]["settings"]}
+
+
+def unused_settings(name: str, method: Method) -> set[str]:
+    return method_defaults().keys() - {*settings_of(name), *["subjects_per_cluster"] * method.clusters}
+
+
+def method_parts(*, name: str, encoder: Encoder, settings: Mapping[str, Any]) -> Method:
+    """Build a method. A changed setting that it would ignore is refused."""
+    method, defaults = build_method(name, encoder, settings), method_defaults()
+    for key in sorted(unused_settings(name, method)):
+        if settings.get(key, defaults[key]) != defaults[key]:
+            raise RefusalError(f"The method {name} does not use the setting {key}. Leave it out.")
+    return method
