@@ -27,6 +27,8 @@ DEFAULT_SUBJECTS = 40
 AGES = (40.0, 85.0)
 INTERVALS = (1.0, 3.0)
 AGE_WHEN_UNKNOWN = 60.0
+TRAITS = ("sex", "scanner")
+"""Columns of a real head that stay true of its simulated visits."""
 # How far a made head's looks stray from its age, and how much older AD makes it at the first visit.
 BRAIN_AGE_SPREAD = 4.0
 BRAIN_AGE_GAP = {"NC": 0.0, "AD": 5.0}
@@ -81,7 +83,11 @@ def simulate(
         if table.empty:
             raise RefusalError(f"No head of {source} can be used. The first: {results[0]}.")
         write_table(table.drop(columns="image"), out / "truth.csv")
-        write_table(table[["subject", "session", "image", "years", "age", "diagnosis"]], out / "cohort.csv")
+        cohort = table[["subject", "session", "image", "years", "age", "diagnosis"]]
+        if source is not None:
+            traits = read_source(source).drop_duplicates("subject").filter(["subject", *TRAITS])
+            cohort = cohort.merge(traits, on="subject", how="left")
+        write_table(cohort.assign(simulated="yes"), out / "cohort.csv")
     return failed
 
 
