@@ -31,6 +31,11 @@ Out = Annotated[Path, Argument(help="A new folder, or the one in which this comm
 Workers = Annotated[
     int | None, Option(min=1, help="Processes to use. By default one a core, memory allowing.")
 ]
+BatchSize = Annotated[int | None, Option(min=2, help="Pairs in a step.")]
+Seed = Annotated[int | None, Option(min=0, help="Decides the split, the weights and the batches.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="ID=VALUE", help="Any other setting of the train config.")
+]
 
 
 def _end(wrote: str, then: Iterable[object] = (), failures: dict[str, str] | None = None) -> None:
@@ -165,25 +170,27 @@ def _override(text: str) -> tuple[str, Any]:
         return key, value
 
 
+def _settings(overrides: list[str] | None, **options: Any) -> dict[str, Any]:
+    return dict(map(_override, overrides or [])) | {k: v for k, v in options.items() if v is not None}
+
+
 @app.command()
 def train(
     data: Annotated[Path, Argument(help="A folder that `lne preprocess` wrote.")],
     out: Out,
+    method: Annotated[str | None, Option(help="lne, or a baseline or ablation such as ae or lssl.")] = None,
     epochs: Annotated[
         int | None, Option(min=1, help="How many in all; raise it to train a run further.")
     ] = None,
-    batch_size: Annotated[int | None, Option(min=2, help="Pairs in a step.")] = None,
-    seed: Annotated[int | None, Option(min=0, help="Decides the split, the weights and the batches.")] = None,
-    overrides: Annotated[
-        list[str] | None, Option("--set", metavar="ID=VALUE", help="Any other setting of the train config.")
-    ] = None,
+    batch_size: BatchSize = None,
+    seed: Seed = None,
+    overrides: Overrides = None,
 ) -> None:
     """Train on pairs of visits. OUT becomes a MONAI bundle; the defaults are its train config's."""
     from .train import train
 
-    options = {"epochs": epochs, "batch_size": batch_size, "seed": seed}
-    settings = dict(map(_override, overrides or [])) | {k: v for k, v in options.items() if v is not None}
-    train(data, out, settings)
+    method = method and method.strip().lower()
+    train(data, out, _settings(overrides, method=method, epochs=epochs, batch_size=batch_size, seed=seed))
     _end(f"the model and report.html to {out}.", ["lne", "embed", out, data, "EMBEDDINGS"])
 
 
@@ -202,6 +209,66 @@ def embed(
     announce(source)
     qc = embed(model, source, out, workers=workers)
     _end(f"embeddings.csv, trajectories.csv, cautions.csv and qc.csv to {out}.", failures=_failures(qc))
+
+
+@app.command()
+@reads_source
+def study(
+    source: Annotated[Path, Argument(metavar="DATA", help="A folder that `lne preprocess` wrote.")],
+    out: Out,
+    target: Annotated[
+        list[str] | None,
+        Option(
+            help="A scan's number, as in age, or a subject's label, as in diagnosis=NC,AD. May be repeated."
+        ),
+    ] = None,
+    visit_target: Annotated[
+        list[str] | None, Option(help="A visit's label, matched for age, as in drinking=low,heavy.")
+    ] = None,
+    reference: Annotated[
+        str | None, Option(help="Fit age on these subjects only, as in diagnosis=NC.")
+    ] = None,
+    methods: Annotated[
+        list[str] | None, Option(help="As in lne,ae,scratch. By default all. The controls always run.")
+    ] = None,
+    pretrained: Annotated[
+        Path | None, Option(metavar="MODEL", help="Evaluate this model, which never saw the test subjects.")
+    ] = None,
+    folds: Annotated[
+        int | None, Option(min=1, max=100, help="By default 5. With 1, a fifth is tested.")
+    ] = None,
+    group: Annotated[str | None, Option(metavar="COLUMN", help="Keep each family or site together.")] = None,
+    splits: Annotated[Path | None, Option(metavar="FILE", help="Your own table of subject and fold.")] = None,
+    epochs: Annotated[int | None, Option(min=1, help="Of pretraining.")] = None,
+    finetune: Annotated[bool, Option("--finetune/--frozen-only", help="Train the encoders further.")] = True,
+    finetune_epochs: Annotated[
+        int | None, Option(min=1, help="At most. By default half of --epochs.")
+    ] = None,
+    batch_size: BatchSize = None,
+    seed: Seed = None,
+    overrides: Overrides = None,
+    workers: Workers = None,
+) -> None:
+    """Cross-validate LNE against baselines and controls, and write the tables and figures."""
+    from .study import study
+
+    failures = study(
+        source,
+        out,
+        target or [],
+        visit_targets=visit_target or [],
+        reference=reference,
+        methods=[name for given in methods for name in given.split(",")] if methods else None,
+        pretrained=pretrained,
+        folds=folds,
+        group=group,
+        splits=splits,
+        finetune=finetune,
+        finetune_epochs=finetune_epochs,
+        settings=_settings(overrides, epochs=epochs, batch_size=batch_size, seed=seed),
+        workers=workers,
+    )
+    _end(f"results.csv, figures and tables to {out}. Open {out / 'report.html'}.", failures=failures)
 
 
 @app.command()

@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 import torch
 from scipy import ndimage
+from selenium import webdriver
 
 from lne.pipeline import cli
 from lne.pipeline.preprocess import preprocess
@@ -99,3 +101,18 @@ def preprocessed(raw, tmp_path_factory):
     folder = tmp_path_factory.mktemp("preprocessed")
     preprocess(raw, folder, workers=2)
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    driver, chromium = shutil.which("chromedriver"), shutil.which("chromium")
+    if not (driver and chromium):
+        pytest.skip("no chromium and chromedriver on PATH")
+    options = webdriver.ChromeOptions()
+    options.binary_location = chromium
+    quiet = ["disable-background-networking", "disable-component-update", "disable-sync", "disable-quic"]
+    as_root = ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    for flag in ("headless", "disable-gpu", "no-first-run", "window-size=1280,1400", *quiet, *as_root):
+        options.add_argument(f"--{flag}")
+    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
+        yield browser

@@ -2,10 +2,12 @@
 
 import base64
 import io
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import matplotlib
 from matplotlib.figure import Figure
 
 from ..folder import replacing
@@ -16,6 +18,28 @@ def png(figure: Figure) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=110)
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def figure_style() -> AbstractContextManager[None]:
+    """Within this, a figure's words stay words: editable in its SVG, and never read as mathematics."""
+    return matplotlib.rc_context(
+        {
+            "text.parse_math": False,
+            "svg.fonttype": "none",
+            "svg.hashsalt": "lne",
+            "font.size": 9,
+            "axes.spines.top": False,
+            "axes.spines.right": False,
+            "legend.frameon": False,
+        }
+    )
+
+
+def save_svg(figure: Figure, path: Path) -> str:
+    """Write a figure, and return it as the `src` of an image."""
+    with replacing(path) as partial:
+        figure.savefig(partial, dpi=200, metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(path.read_bytes()).decode()
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:

@@ -1,33 +1,15 @@
 """The quality report, in Chromium."""
 
-import os
 import shutil
 
 import numpy as np
 import pandas as pd
-import pytest
 from PIL import Image
-from selenium import webdriver
 from selenium.webdriver import Keys
 from selenium.webdriver.support.ui import WebDriverWait
 
 from lne.pipeline.report.quality import SHOWN_AT_ONCE, write_quality_page
 from lne.pipeline.report.slices import SIDE
-
-
-@pytest.fixture(scope="module")
-def browser():
-    driver, chromium = shutil.which("chromedriver"), shutil.which("chromium")
-    if not (driver and chromium):
-        pytest.skip("no chromium and chromedriver on PATH")
-    options = webdriver.ChromeOptions()
-    options.binary_location = chromium
-    quiet = ["disable-background-networking", "disable-component-update", "disable-sync", "disable-quic"]
-    as_root = ["no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    for flag in ("headless", "disable-gpu", "no-first-run", "window-size=1280,1400", *quiet, *as_root):
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as browser:
-        yield browser
 
 
 def shown(browser):

@@ -1,0 +1,100 @@
+"""The scans of a study: one for each visit, their pairs, and which subjects are one person."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ..cohort import AnySource, read_source
+from ..cohort.cells import present
+from ..cohort.columns import column_named
+from ..cohort.pairs import is_repeat, left_out_phrase, pairs_of
+from ..dataset import ThreadedDataset
+from ..errors import RefusalError
+from ..folder import digest
+from ..preprocess import LoadVolumed
+from ..preprocess.volumes import common_recipe
+from ..progress import console
+from ..train.split import people_of
+
+SEX = ("sex", "gender", "ptgender", "m/f")
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """Subjects are in the order of their IDs, so that the order of a table's rows changes nothing.
+
+    Attributes:
+        scans: the canonical table without repeat scans, numbered from 0.
+        pairs: `first` and `second`, as rows of `scans`, and `interval`. Those that training uses.
+        people: `people_of` every scan, repeats too.
+        person: each subject's number. Subjects that share a scan share it.
+    """
+
+    scans: pd.DataFrame
+    pairs: pd.DataFrame
+    people: pd.DataFrame
+    person: pd.Series
+    recipe: str
+
+    @property
+    def age(self) -> pd.Series:
+        return self.scans.reindex(columns=["age"]).age.astype(float)
+
+    @property
+    def paired_subjects(self) -> set[str]:
+        return set(self.scans.subject[self.pairs["first"]])
+
+    @property
+    def is_simulated(self) -> bool:
+        return bool((plain(self.spelled_if_any("simulated")) == "yes").any())
+
+    def labels(self, name: str) -> pd.Series:
+        """Return a column as text without letter case or spacing, and with 1.0 as 1. Missing is NaN."""
+        cells = self._cells(name)
+        return plain(present(cells)).reindex(cells.index)
+
+    def spelled(self, name: str) -> pd.Series:
+        """Return `labels`, each as the table first spells it."""
+        labels = self.labels(name)
+        return labels.map(self._cells(name).groupby(labels).first()).astype(labels.dtype)
+
+    def spelled_if_any(self, *names: str) -> pd.Series:
+        """Return the first of these columns that the cohort has, `spelled`, or else all NaN."""
+        found = [column for name in names for column in self.scans if column.casefold() == name]
+        return self.spelled(found[0]) if found else pd.Series(None, self.scans.index, dtype=str)
+
+    def _cells(self, name: str) -> pd.Series:
+        return self.scans[column_named(self.scans, name)].astype(object).fillna("").astype(str)
+
+    def identity(self) -> dict[str, object]:
+        """Return what, if it changed, would make another study of this one."""
+        return {
+            "recipe": self.recipe,
+            "the number of scans": len(self.people),
+            "the digest of the volumes": digest(self.people.fingerprint.tolist())[:12],
+            "the digest of the subjects and their pairs": digest(
+                [self.scans.subject.tolist(), self.pairs.round(6).to_numpy().tolist()]
+            )[:12],
+        }
+
+
+def plain(cells: pd.Series) -> pd.Series:
+    text = cells.str.normalize("NFC").str.casefold().str.replace(r"\s", "", regex=True)
+    return text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+
+
+def read_cohort(source: AnySource, min_interval_days: float, across_scanners: bool) -> Cohort:
+    table = read_source(source).sort_values("subject", kind="stable").reset_index(drop=True)
+    recipe = common_recipe(list(table.image))
+    if recipe is None:
+        raise RefusalError(f"{source} holds no preprocessed volumes. Run `lne preprocess` on it first.")
+    scans = table[~is_repeat(table)].reset_index(drop=True)
+    pairs = pairs_of(scans, min_interval_days, across_scanners)
+    if (pairs.left_out != "").any():
+        console.print(f"Left out: {left_out_phrase(pairs, min_interval_days)}.")
+    pairs = pairs[pairs.left_out == ""].drop(columns="left_out").reset_index(drop=True)
+    if pairs.empty:
+        raise RefusalError(f"No subject in {source} has a usable pair of visits, which pretraining needs.")
+    items = table.filter(["subject", "image", "image_digest"]).to_dict("records")
+    people = people_of(ThreadedDataset(items, LoadVolumed("image")))
+    return Cohort(scans, pairs, people, people.groupby("subject").person.first(), recipe)

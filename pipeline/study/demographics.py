@@ -1,0 +1,37 @@
+"""Who is in a cohort, by group."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from .cohort import SEX, Cohort
+
+GROUPS_SHOWN = 12
+
+
+def demographics(cohort: Cohort, columns: Sequence[str]) -> pd.DataFrame:
+    """Return a row for everyone, and one for the subjects who start in each group of the `columns`."""
+    scans = cohort.scans[["subject", "years"]].assign(age=cohort.age, sex=cohort.spelled_if_any(*SEX))
+    people = scans.groupby("subject").agg(
+        scans=("years", "size"), age=("age", "first"), sex=("sex", "first"), follow_up=("years", "max")
+    )
+    groups = {"All": people}
+    for column in columns:
+        first = cohort.spelled(column).groupby(scans.subject).first()
+        groups |= {
+            f"{column} {name}": people[first == name] for name in first.value_counts().index[:GROUPS_SHOWN]
+        }
+    rows = [
+        {
+            "group": name,
+            "subjects": len(own),
+            "scans": own.scans.sum(),
+            "sex": ", ".join(f"{sex} {count}" for sex, count in own.sex.value_counts().sort_index().items()),
+            "age_mean": own.age.mean(),
+            "age_sd": own.age.std(),
+            "follow_up_mean": own.follow_up.mean(),
+            "follow_up_sd": own.follow_up.std(),
+        }
+        for name, own in groups.items()
+    ]
+    return pd.DataFrame(rows)

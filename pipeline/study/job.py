@@ -1,0 +1,114 @@
+"""Running a study, or going on with one."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...models.methods import method_names
+from ..cohort import AnySource
+from ..cohort.columns import column_named
+from ..errors import RefusalError
+from ..folder import claimed, digest, read_manifest, require_same, write_json
+from ..model import TrainedModel
+from ..progress import console
+from .cohort import read_cohort
+from .design import Design
+from .folder import FOLDS, KIND
+from .report import write_report
+from .schedule import run_jobs
+from .settings import Settings, chosen_methods
+from .split_file import read_split, write_split
+from .splits import FOLDS as DEFAULT_FOLDS
+from .splits import check_split, draw_split, sides_of, units_of, with_validation
+from .targets import Target, Task, named, parse_targets, task_of
+
+SPLIT_DIGEST = "the digest of the split"
+TARGETS = f"{FOLDS}/targets.json"
+
+
+def study(
+    data: AnySource,
+    out: str | Path,
+    targets: Sequence[str] = (),
+    *,
+    visit_targets: Sequence[str] = (),
+    reference: str | None = None,
+    methods: Sequence[str] | None = None,
+    pretrained: str | Path | None = None,
+    folds: int | None = None,
+    group: str | None = None,
+    splits: str | Path | None = None,
+    finetune: bool = True,
+    finetune_epochs: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+) -> dict[str, str]:
+    """Write `results.csv`, `report.html` and the rest to `out`. Each argument is the option of that name.
+
+    Args:
+        settings: ids of `configs/train.json` and their values, such as `{"epochs": 10}`.
+
+    Returns:
+        The jobs that failed, each with the cause. The report holds the others.
+    """
+    if folds is not None and splits is not None:
+        raise RefusalError("--splits says what the folds are. Leave out --folds.")
+    out, folds, budget = (
+        Path(out).absolute(),
+        folds or DEFAULT_FOLDS,
+        Settings(settings or {}, finetune_epochs),
+    )
+    wanted = parse_targets(targets, visit_targets, reference)
+    names = chosen_methods(([] if pretrained else method_names()) if methods is None else methods)
+    budget.check(names)
+    model = None if pretrained is None else TrainedModel(pretrained)
+    cohort = read_cohort(data, budget["min_interval_days"], budget["across_scanners"])
+    tasks = named([task_of(target, cohort) for target in wanted])
+    group = group and column_named(cohort.scans, group)
+    units, drawing = units_of(cohort, group), (budget["val_fraction"], budget["seed"])
+
+    given = None if splits is None else read_split(Path(splits), units.index)
+    identity = cohort.identity() | budget.identity() | {"group": group}
+    identity["folds"] = folds if given is None else f"those of a file ({digest(given.tolist())[:12]})"
+    manifest = read_manifest(out, KIND)
+    if manifest and (out / FOLDS).exists():
+        require_same(out, manifest["settings"] | {SPLIT_DIGEST: None}, identity)
+        split = read_split(out / "splits.csv", units.index)
+    elif given is None:
+        split = draw_split(cohort, tasks, units, folds, *drawing)
+    else:
+        split = with_validation(given, cohort, tasks, units, *drawing)
+    check_split(split, cohort, units)
+    origin = (
+        "drawn at random, stratified by the first targets studied" if given is None else "given in a file"
+    )
+    design = Design(out, cohort, split, budget, origin + f", with each {group} kept together" * bool(group))
+    if model is not None:
+        design.require_unseen(model)
+    jobs = design.jobs(tasks, names, model, finetune)
+
+    with claimed(out, KIND, identity | {SPLIT_DIGEST: digest(split.tolist())[:12]}, results=(FOLDS,)):
+        console.print(design.plan(tasks, [*names, *["pretrained"] * bool(model)], finetune))
+        write_split(split, out / "splits.csv")
+        design.write_fold_tables()
+        tasks = _with_earlier(tasks, design)
+        failures = run_jobs(jobs, cohort, split, budget, workers)
+        write_report(design, tasks)
+    return failures
+
+
+def _with_earlier(tasks: list[Task], design: Design) -> list[Task]:
+    """Add the targets that this folder was asked for before, so that their results stay in the report."""
+    path = design.out / TARGETS
+    earlier, kept = [Target(*each) for each in json.loads(path.read_bytes())] if path.exists() else [], []
+    for target in earlier:
+        try:
+            task = task_of(target, design.cohort)
+            for fold in design.folds:
+                sides_of(task, design.split, fold)
+            kept.append(task)
+        except RefusalError as error:
+            console.print(f"The earlier target {target} is left out of the report. {error}")
+    write_json(path, [*earlier, *(task.target for task in tasks if task.target not in earlier)])
+    return named([*kept, *tasks])

@@ -1,0 +1,137 @@
+"""Which of a study's data go into each figure."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from ..cohort import file_labels
+from ..model import read_tensors
+from ..report import Arrows, latent, performance
+from .brains import stored_decoder, synthetic_brains, write_brains
+from .design import Design
+from .folder import CONTROLS, FINETUNED
+from .outcome import Outcome
+from .predictions import stored_as
+from .prose import ENCODERS, METRICS, headline_metric
+
+ARROWS_SHOWN = 300
+POINTS_SHOWN = 2000
+MIN_POINTS = 4
+
+
+class Picture(NamedTuple):
+    """A figure, the stem of its file's name, and its caption."""
+
+    name: str
+    figure: Figure
+    caption: str
+
+
+def _title(method: str, encoder: str) -> str:
+    return f"{method} (control)" if method in CONTROLS else f"{method}, {ENCODERS[encoder]}"
+
+
+def _shown_pairs(outcome: Outcome) -> pd.DataFrame:
+    pairs = outcome.tested_pairs()
+    pairs = pairs[pairs.fold == outcome.design.folds[0]]
+    return pairs.sample(min(len(pairs), ARROWS_SHOWN), random_state=0)
+
+
+def _arrows(outcome: Outcome, pairs: pd.DataFrame, methods: Sequence[str]) -> dict[str, Arrows]:
+    stored = {m: outcome.design.place(outcome.design.folds[0], stored_as(m)).z() for m in methods}
+    return {m: Arrows(z[pairs["first"]], z[pairs.second], pairs.age.to_numpy()) for m, z in stored.items()}
+
+
+def _arrow_caption(design: Design, pairs: pd.DataFrame) -> str:
+    return (
+        f"{len(pairs)} pairs of fold {design.folds[0]}'s test subjects, each an arrow from the earlier "
+        "visit to the later, to scale. Each frozen encoder has its own first two principal components."
+    )
+
+
+def of_task(outcome: Outcome) -> Iterator[Picture]:
+    task, design, metric = outcome.task, outcome.design, headline_metric(outcome)
+    stem, classes = file_labels([task.name])[task.name], task.target.classes
+    if outcome.can_be_scored:
+        figure = performance.intervals(outcome.results.query("metric == @metric"), METRICS[metric], CONTROLS)
+        yield Picture(f"{stem}_scores", figure, f"{METRICS[metric]} on unseen subjects, with 95 % intervals.")
+        if task.is_label:
+            curves = {key: rows[rows.scored] for key, rows in outcome.predicted.items()}
+            figure = performance.roc_curves(curves, outcome.lead, CONTROLS)
+            yield Picture(f"{stem}_roc", figure, f"ROC curves for finding {classes[1]}, over all folds.")
+        else:
+            shown = {
+                _title(*k): rows for k, rows in outcome.predicted.items() if k[0] in (outcome.lead, *CONTROLS)
+            }
+            caption = "A point is a test scan." + " Grey ones are outside the reference." * bool(
+                task.target.reference
+            )
+            yield Picture(f"{stem}_predicted", performance.predicted_against_true(shown, task.name), caption)
+    if not outcome.encoders:
+        return
+    yield from _tsne(outcome, stem)
+    if task.is_label and len(pairs := _shown_pairs(outcome)) > 1:
+        figure = latent.arrow_grid(_arrows(outcome, pairs, outcome.encoders), pairs.group.to_numpy(), classes)
+        yield Picture(f"{stem}_arrows", figure, _arrow_caption(design, pairs))
+    if (
+        task.is_label
+        and (speeds := outcome.pair_speeds(outcome.encoders[0]).query("speed > 0")).group.nunique() == 2
+    ):
+        caption = (
+            f"‖Δz‖ of unseen subjects by frozen {outcome.encoders[0]}, as a multiple of their fold's "
+            "median. The boxes hold each subject's median, unadjusted; the table below adjusts for "
+            "interval and age."
+        )
+        yield Picture(f"{stem}_speeds", latent.speeds_by_group(speeds, classes), caption)
+
+
+def _tsne(outcome: Outcome, stem: str) -> Iterator[Picture]:
+    method, fold = outcome.encoders[0], outcome.design.folds[0]
+    people = outcome.rows[outcome.rows.fold == fold].drop_duplicates("person")[:POINTS_SHOWN]
+    if len(people) < MIN_POINTS:
+        return
+    place = outcome.design.place(fold, stored_as(method))
+    panels = {_title(method, "frozen"): place.z()[people["first"]]}
+    if (method, FINETUNED) in outcome.predicted:
+        panels[_title(method, FINETUNED)] = read_tensors(place.head(outcome.task, FINETUNED))["z"].numpy()[
+            :POINTS_SHOWN
+        ]
+    figure = latent.tsne(panels, people.y.to_numpy(), outcome.task.target.classes or outcome.task.name)
+    yield Picture(
+        f"{stem}_tsne", figure, f"t-SNE of z at the first scan of fold {fold}'s {len(people)} test subjects."
+    )
+
+
+def of_cohort(outcomes: Sequence[Outcome]) -> Iterator[Picture]:
+    """Yield the arrow fields by age and the synthetic brains, which are written as NIfTI too."""
+    design = outcomes[0].design
+    methods = sorted({m: 0 for each in outcomes for m in each.encoders}, key=lambda m: m in CONTROLS)
+    if methods and len(pairs := _shown_pairs(outcomes[0])) > 1:
+        figure = latent.arrow_grid(
+            _arrows(outcomes[0], pairs, methods), pairs.age.to_numpy(), "age at the earlier visit"
+        )
+        yield Picture("arrows", figure, _arrow_caption(design, pairs))
+    places = (design.place(design.folds[0], method) for method in methods)
+    place, decoder = next(((p, found) for p in places if (found := stored_decoder(p.run))), (None, None))
+    if place is None or decoder is None:
+        return
+    scans, task = design.cohort.scans, next((each.task for each in outcomes if each.task.is_label), None)
+    codes = np.zeros(len(scans)) if task is None else task.of_scan.fillna(-1)
+    group = pd.Categorical.from_codes(codes.astype(int), ["all"] if task is None else task.target.classes)
+    brains = synthetic_brains(
+        place.z(), scans[["subject"]].assign(age=design.cohort.age, group=group), decoder
+    )
+    if brains is not None:
+        write_brains(brains, design.out / "brains")
+        caption = (
+            f"Synthetic brains, decoded by fold {place.fold}'s {place.method} from each group's mean z at "
+            "each age. Red is brighter and blue darker, so blue marks tissue that gave way to fluid. They "
+            "show what the model learned, from all subjects, and test nothing. The folder brains has them "
+            "as NIfTI."
+        )
+        yield Picture(
+            "brains", latent.brain_slices(brains.ages, brains.volumes, brains.differences()), caption
+        )

@@ -1,0 +1,120 @@
+"""Heads and controls, on made-up z and volumes whose truth is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.linear_model import Ridge
+
+from lne.pipeline.study import controls, prose
+from lne.pipeline.study.design import Design
+from lne.pipeline.study.heads import example_weights
+from lne.pipeline.study.outcome import Outcome
+from lne.pipeline.study.settings import Settings
+from lne.pipeline.study.splits import draw_split, sides_of, units_of
+from lne.pipeline.study.targets import parse_targets, task_of
+from lne.pipeline.study.work import Machine, run_job
+
+SUBJECTS = 240
+
+
+@pytest.fixture(scope="module")
+def outcomes(make_cohort, tmp_path_factory):
+    """Each subject has a z of their own, which a leak would let a head learn by heart."""
+    rng, out = np.random.default_rng(0), tmp_path_factory.mktemp("study")
+    start, ill = rng.uniform(20, 80, SUBJECTS), rng.random(SUBJECTS) < 0.25
+    years = np.tile([0, 1.5, 3], SUBJECTS)
+    age, z = (
+        start.repeat(3) + years,
+        rng.normal(size=(SUBJECTS, 64)).repeat(3, 0) + rng.normal(0, 0.01, (720, 64)),
+    )
+    z[:, :8] += age[:, None] / 10
+    z[:, 8:16] += 0.02 * (years * ill.repeat(3))[:, None]
+    labels = np.where(ill, "AD", "NC")
+    cohort = make_cohort(
+        [3] * SUBJECTS,
+        age=age,
+        diagnosis=labels,
+        shuffled=rng.permutation(labels),
+        noise=rng.permutation(start),
+        drinking=np.where(age + rng.normal(0, 10, 720) > 55, "heavy", "low"),
+        scanner=rng.choice(["a", "b"], SUBJECTS),
+    )
+    names = ["age", "noise", "diagnosis=NC,AD", "shuffled=NC,AD"]
+    tasks = [task_of(target, cohort) for target in parse_targets(names, ["drinking=low,heavy"], None)]
+    split = draw_split(cohort, tasks, units_of(cohort, None), 2, 0.1, 0)
+    design = Design(out, cohort, split, Settings({"device": "cpu"}, None), "")
+    for job in design.jobs(tasks, ["lne"], None, finetune=False)[:2]:
+        job.place.embeddings.parent.mkdir(parents=True)
+        np.save(job.place.embeddings, z.astype(np.float32))
+        run_job(job, Machine(torch.device("cpu"), 1, 0))
+    return {task.name: Outcome(task, design) for task in tasks}
+
+
+def test_heads_find_age_in_z_and_a_rare_group_in_the_trajectory(outcomes):
+    assert outcomes["age"].value("lne", "frozen", "r2").value > 0.85
+    assert outcomes["diagnosis"].value("lne", "frozen", "bacc").value > 0.9
+    speeds = outcomes["diagnosis"].speeds.iloc[0]
+    assert 1 < speeds.ci_low < np.hypot(0.1, 0.02) / 0.1 < speeds.ci_high + 0.002
+    assert prose.control_verdict(outcomes["age"])[0] is False
+
+
+def test_labels_shuffled_across_subjects_score_at_chance(outcomes):
+    for method in ("lne", "covariates"):
+        assert outcomes["shuffled"].value(method, "frozen", "auc").value == pytest.approx(0.5, abs=0.1)
+        assert outcomes["noise"].value(method, "frozen", "r2").value < 0.03
+    assert outcomes["shuffled"].speeds.p.item() > 0.05
+
+
+def test_a_visit_label_that_only_follows_age_scores_at_chance(outcomes):
+    drinking = outcomes["drinking"]
+    for (method, encoder), rows in drinking.predicted.items():
+        assert ((rows.predicted > 0) == rows.y).mean() > 0.75
+        assert drinking.value(method, encoder, "auc").value == pytest.approx(0.5, abs=0.08)
+
+
+def test_each_scanner_is_scored_on_its_own_subjects(outcomes):
+    age = outcomes["age"]
+    rows = age.predicted["lne", "frozen"]
+    scanner = age.design.cohort.scans.scanner[rows["first"]].to_numpy()
+    found = age.by_scanner.query("method == 'lne' and metric == 'mae'").set_index("scanner").value
+    assert found.to_dict() == pytest.approx((rows.predicted - rows.y).abs().groupby(scanner).mean().to_dict())
+
+
+def test_a_control_that_wins_is_named_first(outcomes):
+    age = Outcome(outcomes["age"].task, outcomes["age"].design)
+    age.predicted["voxels", "frozen"] = age.rows.assign(predicted=age.rows.y)
+    wins, sentence = prose.control_verdict(age)
+    assert wins
+    assert sentence.startswith("A control wins: voxels has R² 1.00")
+    assert "is significant (corrected p < 0.001)" in sentence
+
+
+def test_classes_weigh_the_same_and_so_do_subjects_within_them():
+    examples = pd.DataFrame({"person": [0, 0, 0, 1, 2], "y": [0, 0, 0, 0, 1]})
+    np.testing.assert_allclose(example_weights(examples, True), np.array([1, 1, 1, 3, 6]) * 5 / 12)
+
+
+def test_the_voxel_control_is_ridge_regression_on_the_voxels(make_cohort, rng, monkeypatch):
+    monkeypatch.setattr(controls, "PENALTIES", [0.3])
+    monkeypatch.setattr(controls, "VOLUMES_AT_ONCE", 7)
+    cohort = make_cohort(rng.integers(2, 4, 30), age=rng.uniform(20, 80, 30))
+    task = task_of(parse_targets(["age"], [], None)[0], cohort)
+    sides = sides_of(task, draw_split(cohort, [task], units_of(cohort, None), 2, 0.1, 0), "1")
+    volumes, training = rng.normal(3, 1, (len(sides), 200)), sides == "train"
+    scaled = volumes / np.sqrt(volumes[training].var(0).sum())
+    ridge = Ridge(0.3).fit(
+        scaled[training], task.examples.y[training], example_weights(task.examples[training], False)
+    )
+    found = controls.voxels(task, sides, lambda scans: torch.tensor(volumes[scans]))
+    np.testing.assert_allclose(found, ridge.predict(scaled[sides == "test"]))
+
+
+def test_the_voxel_control_sees_a_change_that_is_small_beside_anatomy(make_cohort, rng):
+    cohort = make_cohort([2] * 60, diagnosis=["NC", "AD"] * 30)
+    task = task_of(parse_targets(["diagnosis=NC,AD"], [], None)[0], cohort)
+    sides = sides_of(task, draw_split(cohort, [task], units_of(cohort, None), 2, 0.1, 0), "1")
+    volumes = rng.normal(size=(60, 500)).repeat(2, 0) + rng.normal(0, 0.001, (120, 500))
+    volumes[3::4, :50] += 0.003
+    found = controls.voxels(task, sides, lambda scans: torch.tensor(volumes[scans], dtype=torch.float32))
+    assert ((found > 0) == task.examples.y[sides == "test"]).all()

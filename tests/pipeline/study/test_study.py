@@ -1,0 +1,226 @@
+"""`lne study` from end to end, and its report in Chromium."""
+
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from xml.etree import ElementTree
+
+import nibabel
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn import metrics
+
+from lne.pipeline.study import study
+from lne.preprocessing.template import grid_affine
+
+HOSTILE = "_<img src=x onerror=alert(1)>$x^$"
+TARGETS = ["age", f"diagnosis=NC,{HOSTILE}"]
+SETTINGS = {"epochs": 1, "batch_size": 4, "device": "cpu"}
+BUDGET = ["--epochs", "1", "--batch-size", "4", "--set", "device=cpu", "--workers", "2"]
+OPTIONS = ["--target", TARGETS[0], "--target", TARGETS[1], "--methods", "lne", *BUDGET]
+
+
+@pytest.fixture(scope="module")
+def cohort(make_volumes, tmp_path_factory):
+    folder = make_volumes(tmp_path_factory.mktemp("cohort"), (2,) * 12 + (1, 1))
+    table = pd.read_csv(folder / "cohort.csv")
+    number = pd.factorize(table.subject)[0]
+    table = table.assign(diagnosis=np.where(number % 2, HOSTILE, "NC"), sex=np.where(number % 3, "F", "M"))
+    table.assign(image_digest=table.image, scanner="=1+1").to_csv(folder / "cohort.csv", index=False)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def finished(cohort, tmp_path_factory):
+    """A study that was killed once it had begun to train, and then went on."""
+    out = tmp_path_factory.mktemp("study")
+    command = [sys.executable, "-c", "from lne.pipeline.cli import main; main()", "study", cohort, out]
+    with subprocess.Popen([*command, *OPTIONS, "--folds", "2"], stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not list(out.rglob("last.pt")):
+            time.sleep(0.05)
+        process.kill()
+        printed = process.stderr.read()
+    assert process.returncode == -signal.SIGKILL, printed
+    assert printed.index("Plan:") < printed.index("Estimated time: about 0:0")
+    assert not study(cohort, out, TARGETS, methods=["lne"], folds=2, settings=SETTINGS, workers=2)
+    return out
+
+
+def table(folder, name):
+    return pd.read_csv(folder / name, dtype={"fold": str})
+
+
+def stamps(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*.pt")}
+
+
+def test_the_results_are_scikit_learns_scores_of_the_predictions(finished):
+    results = table(finished, "results.csv").set_index(["method", "target", "encoder", "metric"])
+    entries = [
+        ("lne", "frozen"),
+        ("lne", "finetuned"),
+        *((m, "frozen") for m in ("random", "voxels", "covariates")),
+    ]
+    predictions = table(finished, "predictions.csv").groupby(["method", "encoder", "target"])
+    for method, encoder in entries:
+        age, label = (predictions.get_group((method, encoder, name)) for name in ("age", "diagnosis"))
+        found = results.value[method]
+        assert found["age", encoder, "r2"] == pytest.approx(metrics.r2_score(age.true, age.predicted))
+        assert found["diagnosis", encoder, "auc"] == pytest.approx(
+            metrics.roc_auc_score(label.true, label.predicted)
+        )
+        assert label.subject.is_unique
+    assert results.value["voxels", "age", "frozen", "r2"] > 0.8
+    assert 0 < results.value["lne", "age", "frozen", "sc"] < 1
+    assert (results.ci_low <= results.ci_high).all()
+
+
+def test_a_fold_predicts_its_own_subjects_and_never_reads_them_in_pretraining(finished, cohort):
+    split, scans = table(finished, "splits.csv").set_index("subject").fold, table(cohort, "cohort.csv")
+    predictions = table(finished, "predictions.csv")
+    assert (predictions.subject.map(split) == predictions.fold).all()
+    assert set(predictions.subject) == set(split.index[split != "validation"])
+    paired = scans[scans.subject.duplicated(keep=False)]
+    for fold, other in ("12", "21"):
+        seen = json.loads((finished / f"folds/{fold}/lne/run/fingerprints.json").read_bytes())
+        for side, name in (("training", other), ("validation", "validation")):
+            assert set(seen[side]) & set(scans.image) == set(paired.image[paired.subject.map(split) == name])
+
+
+def test_changing_the_test_subjects_scans_and_labels_changes_no_weight(
+    finished, cohort, make_volumes, tmp_path
+):
+    split, scans = table(finished, "splits.csv"), table(cohort, "cohort.csv")
+    tested = scans.subject.isin(split.subject[split.fold == "1"])
+    other = make_volumes(tmp_path / "other", (2,) * 12 + (1, 1), seed=1)
+    scans["image"] = [
+        (other if is_tested else cohort) / name for is_tested, name in zip(tested, scans.image, strict=True)
+    ]
+    scans.loc[tested, "age"] += 9
+    scans.to_csv(tmp_path / "changed.csv", index=False)
+    split.replace({"fold": {"2": "train"}}).to_csv(tmp_path / "split.csv", index=False)
+    out = tmp_path / "out"
+    study(
+        tmp_path / "changed.csv",
+        out,
+        TARGETS,
+        methods=["lne"],
+        splits=tmp_path / "split.csv",
+        settings=SETTINGS,
+        workers=2,
+    )
+
+    def stored(folder):
+        heads = [torch.load(path) for path in (folder / "folds/1/lne").glob("*.pt")]
+        return sorted(heads, key=lambda each: (len(each), len(each["head"]["centre"])))
+
+    for ours, theirs in zip(stored(out), stored(finished), strict=True):
+        assert not torch.equal(ours["predicted"], theirs["predicted"])
+        for part in ours.keys() & {"head", "encoder"}:
+            torch.testing.assert_close(ours[part], theirs[part], rtol=0, atol=0)
+    ours, theirs = (torch.load(folder / "folds/1/lne/run/models/model.pt") for folder in (out, finished))
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+    assert not torch.equal(stored(out)[-1]["encoder"]["blocks.0.conv.weight"], ours["blocks.0.conv.weight"])
+
+
+def test_a_later_target_and_model_reuse_the_folder_and_join_its_results(
+    lne, finished, cohort, model, tmp_path
+):
+    out = shutil.copytree(finished, tmp_path / "moved")
+    before = stamps(out)
+    more = ["--visit-target", "sex=F,M", "--methods", "lne", "--pretrained", model, "--frozen-only"]
+    # The fixture's model has the first of these subjects.
+    status, _, errors = lne("study", cohort, out, *more, *BUDGET, "--folds", 2)
+    assert (status, "that this study would test it on" in errors) == (2, True), errors
+    stranger = shutil.copytree(model, tmp_path / "stranger")
+    (stranger / "fingerprints.json").write_text('{"training": [], "validation": []}')
+    status, _, errors = lne("study", cohort, out, *more[:5], stranger, more[6], *BUDGET, "--folds", 2)
+    assert status == 0, errors
+    assert stamps(out).items() > before.items()
+    results, earlier = table(out, "results.csv"), table(finished, "results.csv")
+    pd.testing.assert_frame_equal(results[results.target != "sex"], earlier)
+    assert {method[:11] for method in results.method[results.target == "sex"]} >= {
+        "lne",
+        "pretrained-",
+        "random",
+    }
+
+
+def test_a_model_is_refused_for_raw_scans_that_it_saw_as_other_volumes(lne, cohort, model, tmp_path):
+    copy = shutil.copytree(model, tmp_path / "model")
+    (copy / "fingerprints.json").write_text(json.dumps({"training": list(table(cohort, "cohort.csv").image)}))
+    status, _, errors = lne("study", cohort, tmp_path / "out", "--target", "age", "--pretrained", copy)
+    assert (status, "was trained on 12 subjects" in errors) == (2, True), errors
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--folds", 3], "folds was 2 and is now 3"),
+        (["--folds", 2, "--epochs", 2], "epochs was 1 and is now 2"),
+        (["--folds", 2, "--set", "subjects_per_cluster=[20,40,80]"], "is now [20, 40, 80]"),
+        (["--folds", 2, "--group", "Sex"], "group was None and is now sex"),
+        (["--folds", 2, "--splits", "mine.csv"], "Leave out --folds"),
+        (["--methods", "lsl"], "no method 'lsl'"),
+        (["--set", "learning_rat=1"], "Did you mean 'learning_rate'"),
+        (["--set", "learning_rate=-1"], "learning rate"),
+        (["--set", "neighbours=0"], "neighbours must be positive"),
+        (["--set", "max_shift=far"], "must not be text"),
+    ],
+)
+def test_another_study_or_a_bad_setting_is_refused_and_changes_nothing(lne, finished, cohort, options, cause):
+    before = (finished / "lne.json").read_bytes(), (finished / "splits.csv").read_bytes()
+    status, _, errors = lne("study", cohort, finished, *OPTIONS, *options)
+    assert (status, cause in errors) == (2, True), errors
+    assert ((finished / "lne.json").read_bytes(), (finished / "splits.csv").read_bytes()) == before
+
+
+def test_an_edited_split_is_refused(lne, finished, cohort, tmp_path):
+    out = shutil.copytree(finished, tmp_path / "out")
+    table(out, "splits.csv").replace({"fold": {"1": "2", "2": "1"}}).to_csv(out / "splits.csv", index=False)
+    status, _, errors = lne("study", cohort, out, *OPTIONS, "--folds", 2)
+    assert (status, "the digest of the split" in errors) == (2, True), errors
+
+
+def test_the_synthetic_brains_are_on_the_grid_and_their_differences_add_up(finished):
+    found = {path.name: nibabel.load(path) for path in (finished / "brains").iterdir()}
+    ages = sorted({name.split("_age-")[1] for name in found})
+    oldest, youngest, change = (
+        found[name].get_fdata()
+        for name in (f"NC_age-{ages[-1]}", f"NC_age-{ages[0]}", f"NC_less-youngest_age-{ages[-1]}")
+    )
+    assert len(found) == 4 * len(ages) == 20
+    assert all(np.allclose(image.affine, grid_affine()) for image in found.values())
+    assert change.any()
+    np.testing.assert_allclose(change, oldest - youngest, atol=1e-6)
+
+
+def test_the_page_alone_leads_with_the_answer_and_shows_users_text_as_text(browser, finished, tmp_path):
+    browser.get(shutil.copy(finished / "report.html", tmp_path / "alone.html").as_uri())
+    results = table(finished, "results.csv").query("method == 'lne' and metric == 'r2'")
+    answer = browser.find_element("css selector", "h1 + #answer").text
+    assert f"frozen lne has R² {results.value.iloc[0]:.2f}" in answer
+    assert "A control wins: voxels" in answer
+    assert HOSTILE in answer
+    paragraph = browser.find_element("id", "methods").text
+    assert "26 scans of 14 subjects" in paragraph
+    assert "lne pretrained the encoder" in paragraph
+    figures = list((finished / "figures").glob("*.svg"))
+    assert browser.execute_script("return [...document.images].map(i => i.naturalWidth > 300)") == [
+        True
+    ] * len(figures)
+    assert len(figures) == 10
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+    assert browser.execute_script("return document.body.scrollWidth <= innerWidth")
+    for link in browser.execute_script("return [...document.links].map(a => a.getAttribute('href'))"):
+        assert link.startswith("#") or (finished / link).is_file()
+    assert HOSTILE in "".join(
+        ElementTree.parse(finished / "figures/diagnosis_speeds.svg").getroot().itertext()
+    )
+    assert "'=1+1" in (finished / "tables/by_scanner.csv").read_text(encoding="utf-8")
