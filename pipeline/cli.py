@@ -62,7 +62,7 @@ def demo(out: Out, workers: Workers = None) -> None:
     from .demo import demo
 
     qc = demo(out, workers=workers)
-    wrote = f"{out / 'arrows.png'} and {out / 'model/report.html'}, from simulated scans."
+    wrote = f"{out / 'arrows.png'} and {out / 'study/report.html'}, from simulated scans."
     _end(wrote, ["lne", "preprocess", "YOUR_COHORT.csv", "DATA"], _failures(qc))
 
 
@@ -250,8 +250,10 @@ def study(
     workers: Workers = None,
 ) -> None:
     """Cross-validate LNE against baselines and controls, and write the tables and figures."""
+    from .cohort import announce
     from .study import study
 
+    announce(source)
     failures = study(
         source,
         out,

@@ -1,14 +1,17 @@
 """`lne demo`: every stage on a small simulated cohort."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from .embed import embed
+from .errors import RefusalError
 from .folder import claimed, replacing
 from .preprocess import preprocess
 from .report import Arrows, arrow_field
 from .simulate import simulate
+from .study import study
 from .train import train
 
 KIND = "a demo"
@@ -17,10 +20,17 @@ VISITS = 3
 SPACING = 3.0
 # So small a cohort needs small batches to get enough steps.
 TRAINING = {"epochs": 10, "batch_size": 12}
+STUDY: dict[str, Any] = {
+    "targets": ["age", "diagnosis=NC,AD"],
+    "methods": ["lne", "scratch"],
+    "folds": 2,
+    "finetune_epochs": 1,
+    "settings": {"epochs": 4, "batch_size": 9},
+}
 
 
 def demo(out: str | Path, *, workers: int | None = None) -> pd.DataFrame:
-    """Simulate, preprocess, train and embed in folders of `out`, draw `arrows.png`, return the QC rows."""
+    """Run each command in a folder of `out`, draw `arrows.png`, and return the QC rows."""
     out = Path(out)
     with claimed(out, KIND, {}):
         simulate(out / "raw", subjects=SUBJECTS, visits=VISITS, spacing=SPACING, workers=workers)
@@ -31,6 +41,8 @@ def demo(out: str | Path, *, workers: int | None = None) -> pd.DataFrame:
         figure = arrow_field({f"{len(arrows.age)} pairs of visits of {SUBJECTS} simulated subjects": arrows})
         with replacing(out / "arrows.png") as partial:
             figure.savefig(partial, dpi=150)
+        for name, cause in study(out / "preprocessed", out / "study", workers=workers, **STUDY).items():
+            raise RefusalError(f"The demo's study failed at {name}: {cause}")
     return qc
 
 

@@ -95,6 +95,9 @@ def synthetic_brains(z: np.ndarray, scans: pd.DataFrame, decoder: Decoder) -> Br
 
 
 def write_brains(brains: Brains, folder: Path) -> None:
+    """Replace an earlier report's brains, which may be of other ages or groups."""
+    for stale in folder.glob("*_age-*.nii.gz"):
+        stale.unlink()
     (first, *others), labels = brains.volumes, file_labels(brains.volumes)
     names = [*(labels[name] for name in brains.volumes), f"{labels[first]}_less-youngest"]
     names += [f"{labels[name]}_less-{labels[first]}" for name in others]

@@ -1,7 +1,8 @@
 """The controls that use no network: linear models of the voxels, and of what is known without an image."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -72,7 +73,6 @@ def covariates(task: Task, sides: pd.Series, cohort: Cohort) -> np.ndarray:
     table = pd.get_dummies(covariates_of(task, cohort), dtype=float).astype(float)
     table = table.loc[:, table[sides == TRAINING].notna().any()]
     scaled = StandardScaler().fit(table[sides == TRAINING]).transform(table)
-    # A category that training lacks has no weight, whatever its column holds.
     varying = max((table[sides == TRAINING].nunique() > 1).sum(), 1)
     return linear_model(task, sides, [np.nan_to_num(scaled) / np.sqrt(varying)])
 
@@ -83,7 +83,8 @@ def voxels(task: Task, sides: pd.Series, read: Callable[[np.ndarray], torch.Tens
     people = np.random.default_rng(0).permutation(examples.person[sides == TRAINING].unique())
     fitting = examples.person[sides == TRAINING].value_counts()[people].cumsum() <= MAX_EXAMPLES
     sides = sides.mask((sides == TRAINING) & ~examples.person.isin(people[fitting]), "")
-    training = (sides == TRAINING).to_numpy()
+    examples, sides = examples[sides != ""], sides[sides != ""]
+    task, training = replace(task, examples=examples), (sides == TRAINING).to_numpy()
     ends = examples.filter(["first", "second"]).to_numpy()
     rows, columns = np.unique(ends), np.unique(ends[training])
     products = _inner_products(rows, columns, read)
@@ -108,7 +109,7 @@ def _inner_products(
 ) -> np.ndarray:
     """Two visits differ by little, so the sums are in double precision."""
 
-    def blocks(scans: np.ndarray) -> Any:
+    def blocks(scans: np.ndarray) -> Iterator[torch.Tensor]:
         for at in range(0, len(scans), VOLUMES_AT_ONCE):
             yield read(scans[at : at + VOLUMES_AT_ONCE]).flatten(1).double()
 

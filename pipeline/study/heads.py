@@ -20,7 +20,9 @@ from .targets import Task
 
 FROZEN_SCHEDULE = {"epochs": 300, "patience": 30, "batch_size": 64}
 FINETUNE_SCHEDULE = {"patience": 5, "batch_size": 16}
-HEAD_RATE, ENCODER_RATE, WEIGHT_DECAY = 3e-4, 1e-4, 1e-5
+FROZEN_RATE, WEIGHT_DECAY = 3e-4, 1e-5
+FINETUNE_RATE = 2e-5
+"""Brains differ by a small part of z, and a longer step shifts every z by more than that."""
 EXAMPLES_AT_ONCE = 32
 
 Embed = Callable[[np.ndarray], Tensor]
@@ -68,8 +70,7 @@ class Fitting:
             return z[scans]
 
         head = Head(inputs_of(self.training, embed))
-        groups = [{"params": head.parameters(), "lr": HEAD_RATE}]
-        epochs = self._fit(head, head, embed, groups, **FROZEN_SCHEDULE)
+        epochs = self._fit(head, head, embed, FROZEN_RATE, **FROZEN_SCHEDULE)
         return self._result(head, embed, epochs)
 
     def finetuned(
@@ -87,8 +88,7 @@ class Fitting:
         def embed(scans: np.ndarray) -> Tensor:
             return encoder(read(scans).to(device))
 
-        groups = [{"params": both.parameters(), "lr": ENCODER_RATE}]
-        epochs = self._fit(both, head, embed, groups, epochs=epochs, **FINETUNE_SCHEDULE)
+        epochs = self._fit(both, head, embed, FINETUNE_RATE, epochs=epochs, **FINETUNE_SCHEDULE)
         scans = self.test.drop_duplicates("person")["first"].to_numpy()
         with eval_mode(both):
             z = [
@@ -105,14 +105,14 @@ class Fitting:
         trained: nn.Module,
         head: Head,
         embed: Embed,
-        groups: list[dict[str, Any]],
+        rate: float,
         *,
         epochs: int,
         patience: int,
         batch_size: int,
     ) -> int:
         """Leave `trained` as it was after the epoch with the lowest validation loss. Return that epoch."""
-        optimizer = torch.optim.Adam(groups, weight_decay=WEIGHT_DECAY)
+        optimizer = torch.optim.Adam(trained.parameters(), rate, weight_decay=WEIGHT_DECAY)
         rng = np.random.default_rng(self.seed)
         best: tuple[float, int, dict[str, Tensor]] = (math.inf, 0, {})
         # A subject's pairs share scans, which are then encoded once.

@@ -155,6 +155,8 @@ def methods_paragraph(design: Design, outcomes: Sequence[Outcome]) -> str:
             f"shifted by up to {settings['max_shift']:g} voxels, rotated by up to "
             f"{settings['max_rotation']:g}° and flipped with probability {settings['flip_probability']:g}."
         )
+    if apart := [name for name in trained if not settings.method(name).moves_together]:
+        sentences.append(f"For {', '.join(apart)}, that was drawn for each scan and not for each subject.")
     sentences += [f"{name} was trained elsewhere." for name in methods if name.startswith(PRETRAINED)]
     sentences.append(
         "A head with 64 hidden units was trained on each frozen encoder, with subjects and classes "
@@ -164,7 +166,7 @@ def methods_paragraph(design: Design, outcomes: Sequence[Outcome]) -> str:
     if tuned := [method for method, encoder in entries if encoder == FINETUNED]:
         sentences.append(
             f"For {', '.join(tuned)}, encoder and head were then fine-tuned without augmentation for up to "
-            f"{settings.finetune_epochs} epochs (learning rate {heads.ENCODER_RATE:g}), stopped in the same "
+            f"{settings.finetune_epochs} epochs (learning rate {heads.FINETUNE_RATE:g}), stopped in the same "
             "way."
         )
     sentences += map(_task_sentence, outcomes)

@@ -27,7 +27,7 @@ from .splits import TRAINING, VALIDATION
 from .work import Job, Machine, run_job, using
 
 BYTES_PER_PROCESS = 2 * GIB
-TIMED_SCANS = 4
+TIMED_SCANS = 8
 # In scans encoded: starting and ending a run, and training a frozen head.
 RUN_OVERHEAD, HEAD_OVERHEAD = 150, 30
 

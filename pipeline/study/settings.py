@@ -13,6 +13,7 @@ from ..bundle.runner import build_parts
 from ..bundle.settings import check_device, check_kinds, packaged_config
 from ..errors import RefusalError
 from ..train.method import method_defaults, unused_settings
+from .folder import CONTROLS
 
 PLACE = ("device", "amp", "cache_gb", "val_interval")
 """Settings that may change when a study goes on."""
@@ -20,9 +21,7 @@ PLACE = ("device", "amp", "cache_gb", "val_interval")
 
 def chosen_methods(names: Sequence[str]) -> list[str]:
     wanted = [name.strip().lower().replace("_", "-") for name in names if name.strip()]
-    if unknown := [
-        name for name in wanted if name not in (*method_names(), "random", "voxels", "covariates")
-    ]:
+    if unknown := [name for name in wanted if name not in (*method_names(), *CONTROLS)]:
         raise RefusalError(f"There is no method {unknown[0]!r}. Choose from {', '.join(method_names())}.")
     return [name for name in method_names() if name in wanted]
 

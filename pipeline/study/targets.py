@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import pandas as pd
@@ -56,7 +57,7 @@ class Task:
     def is_label(self) -> bool:
         return self.target.kind != NUMBER
 
-    @property
+    @cached_property
     def key(self) -> str:
         """A name for stored results, which changes with anything that they depend on."""
         return digest([self.target.kind, self.examples.drop(columns="person").to_numpy().tolist()])[:12]
