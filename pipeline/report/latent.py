@@ -9,7 +9,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullFormatter, ScalarFormatter
+from matplotlib.ticker import NullFormatter, StrMethodFormatter
 from sklearn.manifold import TSNE
 
 from .arrows import Arrows, colour_scale, components, draw_arrows
@@ -77,7 +77,7 @@ def speeds_by_group(pairs: pd.DataFrame, classes: Sequence[str]) -> Figure:
         )
     boxes.set(xticks=[0, 1], xticklabels=classes, ylabel="‖Δz‖ over the median")
     boxes.set_yscale("log", base=2)
-    boxes.yaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
+    boxes.yaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
     cloud.set_xlabel("interval (years)")
     _colours(figure, pairs.group.to_numpy(), classes)
     return figure

@@ -15,12 +15,13 @@ from torch.optim.swa_utils import update_bn
 from ...models import Decoder
 from ..cohort import file_labels
 from ..model import CHECKPOINT, read_tensors
-from ..preprocess.volumes import write_on_grid
+from ..preprocess.volumes import read_volume, write_on_grid
 
 COMPONENTS = 10
 AGES = 5
 MIN_SUBJECTS, CURVED_FROM, MAX_SUBJECTS = 5, 50, 1000
 CALIBRATION_SCANS = 32
+COMPARED_SUBJECTS = 300
 
 
 class Brains(NamedTuple):
@@ -80,9 +81,9 @@ def synthetic_brains(z: np.ndarray, scans: pd.DataFrame, decoder: Decoder) -> Br
     if min(own.groupby("subject").age.mean().nunique() for own in groups.values()) < MIN_SUBJECTS:
         return None
     ranges = np.array([own.age.quantile([0.1, 0.9]) for own in groups.values()])
-    if ranges[:, 0].max() >= ranges[:, 1].min():
+    ages = np.linspace(ranges[:, 0].max(), ranges[:, 1].min(), AGES).round(1)
+    if not (np.diff(ages) > 0).all():
         return None
-    ages = np.unique(np.linspace(ranges[:, 0].max(), ranges[:, 1].min(), AGES).round(1))
     pca = PCA(min(COMPONENTS, scans.subject.nunique() - 1), random_state=0).fit(z[scans.index].astype(float))
     # Running statistics trail the weights and come from shifted scans, so they are taken afresh.
     update_bn([torch.tensor(z[rng.permutation(scans.index)[:CALIBRATION_SCANS]])], decoder)
@@ -92,6 +93,19 @@ def synthetic_brains(z: np.ndarray, scans: pd.DataFrame, decoder: Decoder) -> Br
         with eval_mode(decoder):
             volumes[str(name)] = decoder(torch.tensor(codes, dtype=torch.float32))[:, 0].numpy()
     return Brains(ages, volumes)
+
+
+def fidelity(brains: Brains, scans: pd.DataFrame) -> float:
+    """Return how the first group's decoded ageing correlates with the slope of its real voxels on age.
+
+    Args:
+        scans: that group's `subject`, `age` and `image`.
+    """
+    people = scans.dropna().drop_duplicates("subject")[:COMPARED_SUBJECTS]
+    weighted = zip(people.age - people.age.mean(), people.image, strict=True)
+    slope = np.ravel(sum(years * read_volume(image).numpy() for years, image in weighted))
+    youngest, *_, oldest = next(iter(brains.volumes.values()))
+    return float(np.corrcoef(slope, (oldest - youngest).ravel())[0, 1])
 
 
 def write_brains(brains: Brains, folder: Path) -> None:

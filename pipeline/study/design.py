@@ -96,5 +96,6 @@ class Design:
                 f"{counted.subject[counted.y == n].nunique()} {c}" for n, c in enumerate(task.target.classes)
             ]
             who = " and ".join(classes) or counted.subject.nunique()
-            lines.append(" ".join([f"Target {task.target}: {who} subjects.", *task.notes]))
+            values = f", from {counted.y.min():g} to {counted.y.max():g}" * (not task.is_label)
+            lines.append(" ".join([f"Target {task.target}: {who} subjects{values}.", *task.notes]))
         return "\n  ".join(["Plan:", *lines])

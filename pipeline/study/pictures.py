@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from ..cohort import file_labels
 from ..model import read_tensors
 from ..report import Arrows, latent, performance
-from .brains import stored_decoder, synthetic_brains, write_brains
+from .brains import fidelity, stored_decoder, synthetic_brains, write_brains
 from .design import Design
 from .folder import CONTROLS, FINETUNED
 from .outcome import Outcome
@@ -20,6 +20,7 @@ from .prose import ENCODERS, METRICS, headline_metric
 ARROWS_SHOWN = 300
 POINTS_SHOWN = 2000
 MIN_POINTS = 4
+MIN_FIDELITY = 0.5
 
 
 class Picture(NamedTuple):
@@ -121,17 +122,16 @@ def of_cohort(outcomes: Sequence[Outcome]) -> Iterator[Picture]:
     scans, task = design.cohort.scans, next((each.task for each in outcomes if each.task.is_label), None)
     codes = np.zeros(len(scans)) if task is None else task.of_scan.fillna(-1)
     group = pd.Categorical.from_codes(codes.astype(int), ["all"] if task is None else task.target.classes)
-    brains = synthetic_brains(
-        place.z(), scans[["subject"]].assign(age=design.cohort.age, group=group), decoder
+    scans = scans[["subject", "image"]].assign(age=design.cohort.age, group=group)
+    if (brains := synthetic_brains(place.z(), scans, decoder)) is None:
+        return
+    write_brains(brains, design.out / "brains")
+    agreement = fidelity(brains, scans[codes == 0])
+    doubt = ", so do not read these maps as anatomy" * (not agreement >= MIN_FIDELITY)
+    caption = (
+        f"Synthetic brains, decoded by fold {place.fold}'s {place.method} from each group's mean z at each "
+        f"age. Red is brighter and blue darker. The decoded ageing correlates at {agreement:.2f} with the "
+        f"change of the real voxels with age{doubt}. The folder brains has them as NIfTI."
     )
-    if brains is not None:
-        write_brains(brains, design.out / "brains")
-        caption = (
-            f"Synthetic brains, decoded by fold {place.fold}'s {place.method} from each group's mean z at "
-            "each age. Red is brighter and blue darker, so blue marks tissue that gave way to fluid. They "
-            "show what the model learned, from all subjects, and test nothing. The folder brains has them "
-            "as NIfTI."
-        )
-        yield Picture(
-            "brains", latent.brain_slices(brains.ages, brains.volumes, brains.differences()), caption
-        )
+    figure = latent.brain_slices(brains.ages, brains.volumes, brains.differences())
+    yield Picture("brains", figure, caption)

@@ -1,6 +1,6 @@
 """The report's sentences, each from what ran and what came of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 
 import pandas as pd
@@ -47,6 +47,10 @@ def p_phrase(p: float) -> str:
     return "–" if pd.isna(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def _listed(names: Iterable[str]) -> str:
+    return " and ".join(", ".join(names).rsplit(", ", 1))
+
+
 def _entry(row: pd.Series) -> str:
     return row.method if row.method in CONTROLS else f"{ENCODERS[row.encoder]} {row.method}"
 
@@ -70,7 +74,7 @@ def answer(outcome: Outcome) -> tuple[str, str]:
         return first, ""
     sure, ahead = tests.p_holm < ALPHA, (tests.difference > 0) == outcome.task.is_label
     findings = [
-        f"{verdict} {', '.join(_entry(row) for _, row in rows.iterrows())}"
+        f"{verdict} {_listed(_entry(row) for _, row in rows.iterrows())}"
         for verdict, rows in (("better than", tests[sure & ~ahead]), ("worse than", tests[sure & ahead]))
         if len(rows)
     ]
@@ -148,7 +152,7 @@ def methods_paragraph(design: Design, outcomes: Sequence[Outcome]) -> str:
         used += ["subjects_per_cluster"] * any(settings.method(name).clusters for name in trained)
         own = ", ".join(f"{key} {settings[key]}" for key in dict.fromkeys(used))
         sentences.append(
-            f"In each fold, {', '.join(trained)} pretrained the encoder of Ouyang et al. (2022) without "
+            f"In each fold, {_listed(trained)} pretrained the encoder of Ouyang et al. (2022) without "
             f"labels for {settings['epochs']} epochs in batches of up to {settings['batch_size']} pairs, "
             f"with Adam (learning rate {settings['learning_rate']:g}, weight decay "
             f"{settings['weight_decay']:g}, seed {settings['seed']}{'; ' + own if own else ''}). Scans were "
@@ -156,7 +160,7 @@ def methods_paragraph(design: Design, outcomes: Sequence[Outcome]) -> str:
             f"{settings['max_rotation']:g}° and flipped with probability {settings['flip_probability']:g}."
         )
     if apart := [name for name in trained if not settings.method(name).moves_together]:
-        sentences.append(f"For {', '.join(apart)}, that was drawn for each scan and not for each subject.")
+        sentences.append(f"For {_listed(apart)}, that was drawn for each scan and not for each subject.")
     sentences += [f"{name} was trained elsewhere." for name in methods if name.startswith(PRETRAINED)]
     sentences.append(
         "A head with 64 hidden units was trained on each frozen encoder, with subjects and classes "
@@ -165,7 +169,7 @@ def methods_paragraph(design: Design, outcomes: Sequence[Outcome]) -> str:
     )
     if tuned := [method for method, encoder in entries if encoder == FINETUNED]:
         sentences.append(
-            f"For {', '.join(tuned)}, encoder and head were then fine-tuned without augmentation for up to "
+            f"For {_listed(tuned)}, encoder and head were then fine-tuned without augmentation for up to "
             f"{settings.finetune_epochs} epochs (learning rate {heads.FINETUNE_RATE:g}), stopped in the same "
             "way."
         )

@@ -36,13 +36,6 @@ def write_report(design: Design, tasks: Sequence[Task]) -> None:
     for name, parts in tables.items():
         write_table(pd.concat([part for part in parts if len(part)] or parts), out / name)
 
-    def saved(found: Iterable[pictures.Picture]) -> list[dict[str, str]]:
-        with figure_style():
-            return [
-                {"name": name, "caption": caption, "src": save_svg(figure, out / "figures" / f"{name}.svg")}
-                for name, figure, caption in found
-            ]
-
     methods = sorted({m: 0 for each in outcomes for m, _ in each.predicted}, key=lambda m: m in CONTROLS)
     write_page(
         out / "report.html",
@@ -50,13 +43,24 @@ def write_report(design: Design, tasks: Sequence[Task]) -> None:
         simulated=design.cohort.is_simulated,
         epochs=design.settings["epochs"],
         usual_epochs=packaged_config("train.json")["epochs"],
-        targets=[_section(each) | {"figures": saved(pictures.of_task(each))} for each in outcomes],
-        figures=saved(pictures.of_cohort(outcomes)),
+        targets=[_section(each) | {"figures": _saved(pictures.of_task(each), design)} for each in outcomes],
+        figures=_saved(pictures.of_cohort(outcomes), design),
         demographics=people.to_dict("records"),
         paragraph=prose.methods_paragraph(design, outcomes),
         methods={method: prose.description(method) for method in methods},
         p_phrase=prose.p_phrase,
     )
+
+
+def _saved(found: Iterable[pictures.Picture], design: Design) -> list[dict[str, str]]:
+    shown = []
+    with figure_style():
+        for name, figure, caption in found:
+            if design.cohort.is_simulated:
+                figure.supxlabel("Simulated data", x=0.005, ha="left", size="small", color="0.4")
+            source = save_svg(figure, design.out / "figures" / f"{name}.svg")
+            shown.append({"name": name, "caption": caption, "src": source})
+    return shown
 
 
 def _grid(results: pd.DataFrame, columns: dict[str, pd.Series], tests: pd.DataFrame) -> dict[str, Any]:
@@ -92,10 +96,10 @@ def _section(outcome: Outcome) -> dict[str, Any]:
     grids = {
         "Frozen encoder": _grid(results, columns(FROZEN, scores), tests),
         "Fine-tuned encoder": _grid(results, columns(FINETUNED, scores), tests),
-        "Neighbourhoods of the frozen encoder": _grid(results, columns(FROZEN, ("sc", "rvrc")), tests),
+        "Neighbourhoods, frozen": _grid(results, columns(FROZEN, ("sc", "rvrc")), tests),
     }
     split = outcome.by_scanner.query("metric == @headline")
-    scanners = split.groupby("scanner").subjects.first().nlargest(SCANNERS_SHOWN)
+    scanners = split.groupby("scanner").subjects.first().sort_values(ascending=False)[:SCANNERS_SHOWN]
     for encoder, word in prose.ENCODERS.items():
         own = {
             f"{name} (n = {n})": (split.scanner == name) & (split.encoder == encoder)

@@ -140,6 +140,12 @@ def _numbers(column: str, cohort: Cohort) -> pd.Series:
     cells, findings = cohort.scans[column], Findings()
     if pd.api.types.is_numeric_dtype(cells):
         return cells.astype(float)
+    commas = cells[cells.str.contains(",")]
+    if len(commas) and commas.str.fullmatch(r"-?[1-9]\d{0,2},\d{3}").all():
+        raise RefusalError(
+            f"{column} has {commas.iloc[0]!r}, whose comma may mark decimals or thousands. "
+            "Write it with a point, or with no separator."
+        )
     values = numbers(cells, column.casefold(), cohort.scans.subject + " " + cohort.scans.session, findings)
     if findings.problems and values.isna().all():
         raise RefusalError(

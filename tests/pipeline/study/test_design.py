@@ -44,6 +44,7 @@ def test_numbers_and_codes_survive_a_spreadsheet(make_cohort):
         (["diagnosis=NC,nc"], None, "needs two classes"),
         (["diagnosis=NC,MCI,AD"], None, "needs two classes"),
         (["diagnosis=CN,AD"], None, "No scan has the diagnosis 'CN'. There are: NC, AD"),
+        (["volume"], None, "decimals or thousands"),
         (["score"], None, "s001 0: score is '<5'"),
         (["diagnosis=NC,AD"], "diagnosis=NC", "goes with --target age"),
         (["age"], "diagnosis", "reads like diagnosis=NC"),
@@ -51,7 +52,9 @@ def test_numbers_and_codes_survive_a_spreadsheet(make_cohort):
     ],
 )
 def test_a_target_that_cannot_be_used_is_refused_with_the_cause(make_cohort, targets, reference, cause):
-    cohort = make_cohort([2, 2], diagnosis=["NC", "AD"], score=["7", "<5"], age=[60.0, 70])
+    cohort = make_cohort(
+        [2, 2], diagnosis=["NC", "AD"], score=["7", "<5"], volume=["7,123", "987"], age=[60.0, 70]
+    )
     with pytest.raises(RefusalError, match=cause):
         tasks_of(cohort, *targets, reference=reference)
 

@@ -9,8 +9,9 @@ from scipy import stats
 from sklearn import metrics
 
 from lne.models.measures import neighbour_distances, revised_variance_ratio, silhouette_coefficient
+from lne.pipeline.preprocess.volumes import read_volume
 from lne.pipeline.study import scores
-from lne.pipeline.study.brains import group_path
+from lne.pipeline.study.brains import Brains, fidelity, group_path
 from lne.pipeline.study.predictions import age_matched
 from lne.pipeline.study.significance import auc_variance, delong, holm, paired_t, placements
 from lne.pipeline.study.speeds import adjusted_ratio
@@ -177,3 +178,11 @@ def test_a_groups_path_follows_age_between_subjects_and_not_the_pace_within(rng)
     scans = pd.DataFrame({"subject": np.arange(40).repeat(3), "age": start + years})
     path = group_path(values + rng.normal(0, 0.05, (120, 2)), scans, np.array([60.0, 80]))
     np.testing.assert_allclose(path, [[60, -120], [80, -160]], atol=0.6)
+
+
+def test_fidelity_is_high_for_real_ageing_and_negative_for_its_reverse(volumes):
+    scans = pd.read_csv(volumes / "cohort.csv")
+    scans["image"] = [volumes / name for name in scans.image]
+    ends = np.stack([read_volume(path)[0] for path in scans.sort_values("age").image.iloc[[0, -1]]])
+    assert fidelity(Brains([40, 80], {"all": ends}), scans) > 0.8
+    assert fidelity(Brains([40, 80], {"all": ends[::-1]}), scans) < -0.8
