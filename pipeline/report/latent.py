@@ -59,7 +59,9 @@ def tsne(spaces: dict[str, np.ndarray], values: np.ndarray, key: Key) -> Figure:
     figure = _panels(list(spaces), 3.6)
     panels, colours = list(figure.axes), _colours(figure, values, key)
     for panel, z in zip(panels, spaces.values(), strict=True):
-        points = TSNE(perplexity=min(30, (len(z) - 1) / 3), random_state=0).fit_transform(z)
+        # scikit-learn's own rate, without its floor of 50, at which a few dozen points never settle.
+        layout = TSNE(perplexity=min(30, (len(z) - 1) / 3), learning_rate=len(z) / 48, random_state=0)
+        points = layout.fit_transform(z)
         panel.scatter(points[:, 0], points[:, 1], s=16, c=colours, linewidths=0)
     return figure
 

@@ -81,14 +81,13 @@ class Design:
 
     def plan(self, tasks: Sequence[Task], methods: Sequence[str], finetune: bool) -> str:
         settings, sizes = self.settings, self.split.value_counts()
-        tuning = f" and fine-tuned for up to {settings.finetune_epochs} epochs" * finetune
+        tuning = f" Fine-tuning epochs: up to {settings.finetune_epochs}." * finetune
         lines = [
             f"{len(self.split)} subjects, {len(self.cohort.scans)} scans, {len(self.cohort.pairs)} pairs.",
             f"Split: {sizes[VALIDATION]} subjects validate, and each fold tests "
             f"{', '.join(str(sizes[fold]) for fold in self.folds)}.",
             f"Methods: {', '.join(methods) or 'none'}. Controls: {', '.join(CONTROLS)}.",
-            f"Budget: {settings['epochs']} epochs in batches of {settings['batch_size']}, then "
-            f"frozen{tuning}.",
+            f"Pretraining epochs: {settings['epochs']}, in batches of {settings['batch_size']}.{tuning}",
         ]
         for task in tasks:
             counted = task.examples[task.examples.counts]
