@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import RefusalError
-from ..folder import MANIFEST
+from ..folder import MANIFEST, read_manifest
 from .canonical import canonical
 from .cells import present
 from .columns import Choices
@@ -20,6 +20,8 @@ from .source import AnySource, Source
 
 PROBLEMS_SHOWN = 20
 PATHS = ("image", "mask")
+SIMULATED = "a simulated cohort"
+"""The kind of folder that `lne simulate` writes."""
 
 
 def read_source(source: AnySource) -> pd.DataFrame:
@@ -48,6 +50,14 @@ def table_path(source: Source) -> Path | None:
     if (path / MANIFEST).is_file():
         raise RefusalError(f"{source} has no cohort.csv. If its command was cut short, run that again.")
     return None
+
+
+def is_simulated(source: AnySource) -> bool:
+    table = table_path(Source.of(source))
+    try:
+        return table is not None and read_manifest(table.parent, SIMULATED) is not None
+    except RefusalError:
+        return False
 
 
 def examine(source: Source, findings: Findings, *, need_images: bool = True) -> pd.DataFrame:

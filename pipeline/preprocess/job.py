@@ -9,6 +9,7 @@ import pandas as pd
 
 from ...preprocessing.recipe import Recipe
 from ..cohort import AnySource, file_labels, read_source, source_digest, write_table
+from ..cohort.reading import is_simulated
 from ..errors import RefusalError
 from ..folder import claimed, write_json
 from ..progress import console, tracked
@@ -72,6 +73,8 @@ def preprocess(
         write_table(qc, out / "qc.csv")
         digests = {stem: digest for subject in subjects for stem, digest in subject.image_digests.items()}
         cohort = cohort.assign(image_digest=stems.map(digests))
+        if is_simulated(source):
+            cohort["simulated"] = "yes"
         write_table(_usable(cohort, files.drop(columns="picture")), out / "cohort.csv")
     return qc
 

@@ -11,6 +11,7 @@ from ...preprocessing import UnusableScanError
 from ...preprocessing.nifti import as_nifti
 from ...preprocessing.template import centred_affine
 from ..cohort import AnySource, file_labels, image_digest, read_source, write_table
+from ..cohort.reading import SIMULATED
 from ..errors import RefusalError
 from ..folder import claimed, digest, replacing, write_json
 from ..workers import run_all
@@ -22,7 +23,6 @@ from .head import FIELD_SPACING
 from .rates import GROUP_PACE, draw_pace, log_changes
 from .real_head import real_head
 
-KIND = "a simulated cohort"
 DEFAULT_SUBJECTS = 40
 AGES = (40.0, 85.0)
 INTERVALS = (1.0, 3.0)
@@ -76,7 +76,7 @@ def simulate(
     settings = {"subjects": len(people), "visits": visits, "seed": seed, "spacing": spacing, "heads": heads}
     labels = file_labels(person.subject for person in people)
     tasks = [(p, labels[p.subject], d, plan) for p, d in zip(people, diagnoses, strict=True)]
-    with claimed(out, KIND, settings):
+    with claimed(out, SIMULATED, settings):
         results = list(run_all(_simulate_subject, tasks, workers, "Simulating"))
         failed = {p.subject: why for p, why in zip(people, results, strict=True) if isinstance(why, str)}
         table = pd.DataFrame([row for rows in results if not isinstance(rows, str) for row in rows])
@@ -87,7 +87,7 @@ def simulate(
         if source is not None:
             traits = read_source(source).drop_duplicates("subject").filter(["subject", *TRAITS])
             cohort = cohort.merge(traits, on="subject", how="left")
-        write_table(cohort.assign(simulated="yes"), out / "cohort.csv")
+        write_table(cohort, out / "cohort.csv")
     return failed
 
 

@@ -28,8 +28,8 @@ def step_on(device):
         images, pairs = prepare_pairs(batches[[0, 1]], device, non_blocking=True)
         with torch.autocast(device):
             encoded = network(images)
-            terms = loss.terms(encoded, pairs)
-        return encoded, terms
+            total = loss(encoded, pairs)
+        return encoded, loss.latest | {"loss": total}
 
     return step
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from monai.bundle import run
 from sklearn import metrics
 
 from lne.pipeline.study import study
@@ -224,3 +225,12 @@ def test_the_page_alone_leads_with_the_answer_and_shows_users_text_as_text(brows
         ElementTree.parse(finished / "figures/diagnosis_speeds.svg").getroot().itertext()
     )
     assert "'=1+1" in (finished / "tables/by_scanner.csv").read_text(encoding="utf-8")
+
+
+def test_a_folds_run_is_a_bundle_that_evaluates_on_the_whole_cohort(finished, cohort, tmp_path):
+    folder = finished / "folds/1/lne/run"
+    configs = [str(folder / "configs" / name) for name in ("train.json", "evaluate.json")]
+    run(config_file=configs, bundle_root=str(folder), dataset_dir=str(cohort), output_dir=str(tmp_path))
+    split, scans = table(finished, "splits.csv"), table(cohort, "cohort.csv")
+    unseen = split.subject[split.fold != "2"].isin(scans.subject[scans.subject.duplicated()])
+    assert json.loads(next(tmp_path.iterdir()).read_bytes())["subjects"] == unseen.sum()
