@@ -23,6 +23,8 @@ FINETUNE_SCHEDULE = {"patience": 5, "batch_size": 16}
 FROZEN_RATE, WEIGHT_DECAY = 3e-4, 1e-5
 FINETUNE_RATE = 2e-5
 """Brains differ by a small part of z, and a longer step shifts every z by more than that."""
+SCHEDULES = [FROZEN_SCHEDULE, FROZEN_RATE, FINETUNE_SCHEDULE, FINETUNE_RATE, WEIGHT_DECAY]
+"""Stored with a study, so that heads which were trained in different ways never share a table."""
 EXAMPLES_AT_ONCE = 32
 
 Embed = Callable[[np.ndarray], Tensor]

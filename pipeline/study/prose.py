@@ -15,6 +15,7 @@ from .splits import VALIDATION
 from .targets import NUMBER, SUBJECT_LABEL, VISIT_LABEL
 
 ALPHA = 0.05
+CHANCE = {"auc": 0.5, "r2": 0.0}
 ENCODERS = {FROZEN: "frozen", FINETUNED: "fine-tuned"}
 METRICS = {
     "r2": "R²",
@@ -69,6 +70,8 @@ def answer(outcome: Outcome) -> tuple[str, str]:
         for _, row in own.iterrows()
     ]
     first = f"On {outcome.scored.person.nunique()} unseen subjects, {', and '.join(parts)}."
+    if not (own.ci_low > CHANCE[metric]).any():
+        first += " That is not clearly better than guessing."
     tests = outcome.comparisons.query("metric in ('auc', 'rmse') and method not in @CONTROLS")
     if tests.empty:
         return first, ""

@@ -14,6 +14,7 @@ from ..bundle.settings import check_device, check_kinds, packaged_config
 from ..errors import RefusalError
 from ..train.method import method_defaults, unused_settings
 from .folder import CONTROLS
+from .heads import SCHEDULES
 
 PLACE = ("device", "amp", "cache_gb", "val_interval")
 """Settings that may change when a study goes on."""
@@ -62,7 +63,8 @@ class Settings:
         return self.values[name]
 
     def identity(self) -> dict[str, Any]:
-        return {name: self[name] for name in self.defaults} | {"finetune_epochs": self.finetune_epochs}
+        of_heads = {"finetune_epochs": self.finetune_epochs, "the heads' schedules": SCHEDULES}
+        return {name: self[name] for name in self.defaults} | of_heads
 
     def method(self, name: str) -> Method:
         """Build a method, to learn what it is made of."""

@@ -16,6 +16,7 @@ from .targets import Task
 
 VALIDATION, TRAINING, TEST = "validation", "train", "test"
 FOLDS = 5
+QUANTILES = 4
 
 
 def units_of(cohort: Cohort, group: str | None) -> pd.Series:
@@ -34,18 +35,23 @@ def folds_of(split: pd.Series) -> list[str]:
 def _in_order(cohort: Cohort, tasks: Sequence[Task], units: pd.Series, seed: int) -> pd.DataFrame:
     """Return each unit's `size` and its people with `pairs`: large units first, then stratum by stratum."""
     subjects = pd.DataFrame({"lone": ~units.index.isin(cohort.paired_subjects)}, units.index)
+    subjects["stratum"] = np.nan
+    # One target decides a subject's stratum. With two, a chance link between them would recur in every
+    # fold, and a head that finds the one would score above chance on the other.
     for number, task in enumerate(sorted(tasks, key=lambda task: not task.is_label)):
         y = task.examples[task.examples.counts].groupby("subject").y
-        subjects[number] = y.max() if task.is_label else np.ceil(4 * y.mean().rank(pct=True))
+        level = y.max() if task.is_label else np.ceil(QUANTILES * y.mean().rank(pct=True))
+        subjects["stratum"] = subjects.stratum.fillna(level + number * (QUANTILES + 1))
     table = subjects.fillna(-1).groupby(units).max()
     strata = list(table.columns)
     table["size"] = units.value_counts()
     table["pairs"] = cohort.person[~subjects.lone].groupby(units).nunique().reindex(table.index, fill_value=0)
-    table["chance"] = np.random.default_rng(seed).random(len(table))
+    # A stream of its own: a simulator with the same seed draws its ages from the seed's first.
+    table["chance"] = np.random.default_rng(seed).spawn(1)[0].random(len(table))
     return table.sort_values(["size", *strata, "chance"], ascending=[False, *[True] * (len(strata) + 1)])
 
 
-def _deal(sizes: pd.Series, shares: Sequence[float]) -> np.ndarray:
+def deal(sizes: pd.Series, shares: Sequence[float]) -> np.ndarray:
     """Give each item in turn to the bin that is furthest short of its share, so every stretch is shared."""
     held, bins = np.zeros(len(shares)), []
     for size in sizes:
@@ -57,7 +63,7 @@ def _deal(sizes: pd.Series, shares: Sequence[float]) -> np.ndarray:
 def _validating(table: pd.DataFrame, fraction: float) -> pd.Index:
     """Choose that share of the units of `_in_order`, and enough with pairs to validate pretraining on."""
     fraction = max(fraction, min(MIN_SUBJECTS / max(table.pairs.sum(), 1), 0.5))
-    chosen = table.index[_deal(table["size"], [1 - fraction, fraction]) == 1]
+    chosen = table.index[deal(table["size"], [1 - fraction, fraction]) == 1]
     for unit in table.index[table.pairs > 0].difference(chosen, sort=False)[::-1]:
         if table.pairs[chosen].sum() >= MIN_SUBJECTS:
             break
@@ -77,7 +83,7 @@ def draw_split(
             f"The cohort has {len(table)} subjects or groups that can be kept apart, too few for validation "
             f"and {folds} folds. Give fewer --folds."
         )
-    names = np.array([*map(str, range(1, folds + 1)), TRAINING])[_deal(rest["size"], shares)]
+    names = np.array([*map(str, range(1, folds + 1)), TRAINING])[deal(rest["size"], shares)]
     return units.map(dict(zip(rest.index, names.tolist(), strict=True))).fillna(VALIDATION)
 
 

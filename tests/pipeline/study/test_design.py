@@ -113,6 +113,18 @@ def test_no_subject_or_family_is_on_two_sides_whatever_the_cohort(make_cohort, s
     assert set(columns["diagnosis"][split.index.isin(fitted)]) == {"NC"}
 
 
+def test_a_chance_link_between_two_targets_does_not_recur_in_both_folds(make_cohort, rng):
+    gaps = []
+    for seed in range(150):
+        # Ages as a simulator draws them, from the split's own seed.
+        age, ill = np.random.default_rng(seed).uniform(20, 90, 60), rng.permutation(60) < 30
+        cohort = make_cohort([2] * 60, age=age, diagnosis=np.where(ill, "AD", "NC"))
+        tasks = tasks_of(cohort, "age", "diagnosis=NC,AD")
+        split = draw_split(cohort, tasks, units_of(cohort, None), 2, 0.1, seed)
+        gaps.append([age[(split == fold) & ill].mean() - age[(split == fold) & ~ill].mean() for fold in "12"])
+    assert abs(np.corrcoef(np.transpose(gaps))[0, 1]) < 0.3
+
+
 def test_too_few_sites_or_cases_are_refused(make_cohort):
     cohort = make_cohort([2] * 30, site=list("abc") * 10, diagnosis=["AD"] + ["NC"] * 29)
     (task,) = tasks = tasks_of(cohort, "diagnosis=NC,AD")

@@ -63,6 +63,8 @@ def test_labels_shuffled_across_subjects_score_at_chance(outcomes):
     for method in ("lne", "covariates"):
         assert outcomes["shuffled"].value(method, "frozen", "auc").value == pytest.approx(0.5, abs=0.1)
         assert outcomes["noise"].value(method, "frozen", "r2").value < 0.03
+    for name in ("age", "noise", "shuffled"):
+        assert ("guessing" in prose.answer(outcomes[name])[0]) == (name != "age")
     assert outcomes["shuffled"].speeds.p.item() > 0.05
 
 
