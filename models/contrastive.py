@@ -55,13 +55,18 @@ def subjects_of_scans(pairs: Pairs, scans: int) -> Tensor:
     return owners.scatter_(0, pairs.first, pairs.subject).scatter_(0, pairs.second, pairs.subject)
 
 
+def both_ways(output: Projected, pairs: Pairs) -> tuple[Tensor, Tensor]:
+    """Return the queries of the pairs' earlier and then later scans, and the key of each one's partner."""
+    return torch.cat(pairs.ends(output.query)), torch.cat(pairs.ends(output.key)[::-1])
+
+
 def info_nce(output: Projected, pairs: Pairs, keys: Tensor, owners: Tensor, temperature: float) -> Tensor:
     """The cross-entropy of telling each scan's partner from other subjects' `keys`, in both directions.
 
     Args:
         owners: (K,), the subject of each of the `keys` (K, 128). A subject's own are no negatives.
     """
-    queries, partners = torch.cat(pairs.ends(output.query)), torch.cat(pairs.ends(output.key)[::-1])
+    queries, partners = both_ways(output, pairs)
     negatives = (queries @ keys.T).masked_fill(pairs.subject.repeat(2)[:, None] == owners, -torch.inf)
     logits = torch.cat([(queries * partners).sum(1, keepdim=True), negatives], 1) / temperature
     return -logits.log_softmax(1)[:, 0].mean()

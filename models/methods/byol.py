@@ -1,9 +1,8 @@
 """BYOL (Grill et al. 2020): from one visit, predict a momentum encoder's view of the other."""
 
-import torch
 from torch import Tensor, nn
 
-from ..contrastive import PROJECTED_SIZE, MomentumTarget, Projected, projector, unit
+from ..contrastive import PROJECTED_SIZE, MomentumTarget, Projected, both_ways, projector, unit
 from ..networks import LATENT_SIZE, Encoder
 from ..objective import Method, Objective, Pairs
 
@@ -28,7 +27,7 @@ class PredictionLoss(Objective):
     """The squared distance of each scan's prediction from its partner's target. There are no negatives."""
 
     def terms(self, output: Projected, pairs: Pairs, *, held_out: bool = False) -> dict[str, Tensor]:
-        predicted, targets = torch.cat(pairs.ends(output.query)), torch.cat(pairs.ends(output.key)[::-1])
+        predicted, targets = both_ways(output, pairs)
         return {"loss": (predicted - targets).square().sum(1).mean()}
 
 

@@ -1,10 +1,8 @@
 """Longitudinal Neighbourhood Embedding, with neighbours from other subjects only."""
 
-from ..lne import Autoencoder, LNELoss
-from ..losses import ProgressionLoss, ProtoNCELoss
-from ..networks import Decoder, Encoder
+from ..networks import Encoder
 from ..objective import Method
-from ..sampler import ClusterBatchSampler
+from .lne_paper import assemble
 
 
 def build(
@@ -16,11 +14,4 @@ def build(
     unit_length: bool,
     other_subjects_only: bool,
 ) -> Method:
-    loss = LNELoss(
-        proto_nce=ProtoNCELoss(unit_length=unit_length),
-        progression=ProgressionLoss(neighbours=neighbours),
-        lambda_proto=lambda_proto,
-        lambda_prog=lambda_prog,
-        other_subjects_only=other_subjects_only,
-    )
-    return Method(Autoencoder(encoder, Decoder()), loss, ClusterBatchSampler)
+    return assemble(encoder, lambda_proto, lambda_prog, neighbours, unit_length, other_subjects_only)

@@ -52,6 +52,14 @@ def common_recipe(paths: list[str]) -> str | None:
     raise RefusalError(f"The volumes were made in different ways: {found}. Preprocess them together.")
 
 
+def required_recipe(paths: list[str], source: object) -> str:
+    """Return the `common_recipe` of a `source` that must be preprocessed."""
+    recipe = common_recipe(paths)
+    if recipe is None:
+        raise RefusalError(f"{source} holds no preprocessed volumes. Run `lne preprocess` on it first.")
+    return recipe
+
+
 def read_volume(path: str | Path) -> torch.Tensor:
     """Return a stored volume as a plain (1, 64, 64, 64) tensor, after checking that it is z-scored."""
     try:

@@ -69,7 +69,8 @@ def simulate(
     if source is not None and spacing is not None:
         raise RefusalError("Real heads keep their own voxel size. Leave out --spacing or --from.")
     rng, out = np.random.default_rng(seed), Path(out)
-    people = _made_people(subjects, rng) if source is None else _real_people(source, subjects, rng)
+    real = None if source is None else read_source(source).drop_duplicates("subject")
+    people = _made_people(subjects, rng) if real is None else _real_people(real, source, subjects, rng)
     diagnoses = rng.permutation(np.resize(list(GROUP_PACE), len(people))).tolist()
     plan = Plan(out.absolute(), visits, seed, spacing or FIELD_SPACING)
     heads = source and digest([(each.subject, each.age, image_digest(each.image or "")) for each in people])
@@ -84,9 +85,8 @@ def simulate(
             raise RefusalError(f"No head of {source} can be used. The first: {results[0]}.")
         write_table(table.drop(columns="image"), out / "truth.csv")
         cohort = table[["subject", "session", "image", "years", "age", "diagnosis"]]
-        if source is not None:
-            traits = read_source(source).drop_duplicates("subject").filter(["subject", *TRAITS])
-            cohort = cohort.merge(traits, on="subject", how="left")
+        if real is not None:
+            cohort = cohort.merge(real.filter(["subject", *TRAITS]), on="subject", how="left")
         write_table(cohort, out / "cohort.csv")
     return failed
 
@@ -96,8 +96,10 @@ def _made_people(count: int | None, rng: np.random.Generator) -> list[Person]:
     return [Person(f"sim{number:04}", float(age)) for number, age in enumerate(ages, 1)]
 
 
-def _real_people(source: AnySource, count: int | None, rng: np.random.Generator) -> list[Person]:
-    heads = read_source(source).drop_duplicates("subject").reindex(columns=["subject", "age", "image"])
+def _real_people(
+    heads: pd.DataFrame, source: object, count: int | None, rng: np.random.Generator
+) -> list[Person]:
+    heads = heads.reindex(columns=["subject", "age", "image"])
     if count is not None and count > len(heads):
         raise RefusalError(
             f"{source} has {len(heads)} heads, fewer than the {count} subjects asked for. "

@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 
 import pandas as pd
+from monai.data import Dataset
 
 from ..cohort import AnySource, read_source
 from ..cohort.cells import present
 from ..cohort.columns import column_named
 from ..cohort.pairs import is_repeat, left_out_phrase, pairs_of
-from ..dataset import ThreadedDataset
 from ..errors import RefusalError
 from ..folder import digest
 from ..preprocess import LoadVolumed
-from ..preprocess.volumes import common_recipe
+from ..preprocess.volumes import required_recipe
 from ..progress import console
 from ..train.split import people_of
 
@@ -85,9 +85,7 @@ def plain(cells: pd.Series) -> pd.Series:
 
 def read_cohort(source: AnySource, min_interval_days: float, across_scanners: bool) -> Cohort:
     table = read_source(source).sort_values("subject", kind="stable").reset_index(drop=True)
-    recipe = common_recipe(list(table.image))
-    if recipe is None:
-        raise RefusalError(f"{source} holds no preprocessed volumes. Run `lne preprocess` on it first.")
+    recipe = required_recipe(list(table.image), source)
     scans = table[~is_repeat(table)].reset_index(drop=True)
     pairs = pairs_of(scans, min_interval_days, across_scanners)
     if (pairs.left_out != "").any():
@@ -96,5 +94,5 @@ def read_cohort(source: AnySource, min_interval_days: float, across_scanners: bo
     if pairs.empty:
         raise RefusalError(f"No subject in {source} has a usable pair of visits, which pretraining needs.")
     items = table.filter(["subject", "image", "image_digest"]).to_dict("records")
-    people = people_of(ThreadedDataset(items, LoadVolumed("image")))
+    people = people_of(Dataset(items, LoadVolumed("image")))
     return Cohort(scans, pairs, people, people.groupby("subject").person.first(), recipe)

@@ -83,7 +83,7 @@ class Fitting:
         The batch norms keep their statistics, so that a scan's z never depends on its batch.
         """
         device = next(encoder.parameters()).device
-        head = Head(frozen["head"]["centre"][None].cpu())
+        head = Head(frozen["head"]["centre"][None])
         head.load_state_dict(frozen["head"])
         both = nn.ModuleList([encoder, head.to(device)]).eval()
 

@@ -108,7 +108,6 @@ def _section(outcome: Outcome) -> dict[str, Any]:
         grids[f"{prose.METRICS[headline]} by scanner, {word}"] = _grid(split, own, tests[:0])
     control_wins, control = prose.control_verdict(outcome)
     return {
-        "name": outcome.task.name,
         "title": str(outcome.task.target),
         "lead": outcome.lead,
         "answer": prose.answer(outcome),

@@ -10,7 +10,7 @@ from ..cohort.columns import column_named
 from ..cohort.pairs import MIN_INTERVAL_DAYS, PAIRING_COLUMNS, left_out_phrase, pairs_of
 from ..errors import RefusalError
 from ..memory import available_bytes
-from ..preprocess.volumes import common_recipe
+from ..preprocess.volumes import required_recipe
 from ..progress import console
 
 GIB = 2**30
@@ -60,9 +60,7 @@ class PairedScans:
                 f"and training needs pairs of visits. {left_out}".strip()
             )
         cohort = cohort.iloc[sorted({*used["first"], *used.second})]
-        recipe = common_recipe(list(cohort.image))
-        if recipe is None:
-            raise RefusalError(f"{folder} holds no preprocessed volumes. Run `lne preprocess` on it first.")
+        recipe = required_recipe(list(cohort.image), folder)
         if left_out:
             console.print(left_out)
         self.recipe = recipe
