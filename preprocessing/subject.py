@@ -79,7 +79,7 @@ class AlignedVisits:
         direct, mirrored = np.hsplit(both[: len(detail)], 2)
         return np.where(mirrored > direct + MIRROR_MARGIN, 0, direct)
 
-    def _with_rim(self) -> np.ndarray:
+    def with_rim(self) -> np.ndarray:
         """Return the mask and the fluid just outside it, so that it does not clip a receding surface.
 
         What is bright there in any visit, such as fat or a vessel, stays out: it would differ between visits.
@@ -92,7 +92,7 @@ class AlignedVisits:
         """Resample each visit once, with one mask and one affine to the template, and z-score it."""
         # What one visit lacks, by its field of view or by an earlier stripping, must be missing from all.
         # Else it would pass for change.
-        mask, kept = (self.common_mask,) * 2 if "strip" in recipe.skip else (self.mask, self._with_rim())
+        mask, kept = (self.common_mask,) * 2 if "strip" in recipe.skip else (self.mask, self.with_rim())
         mask, kept = (blur(each * self.seen_by_all, AFFINE, 0.5) for each in (mask, kept))
         if len(self.visits) > 1:
             to_template = recipe.register(np.mean(self.heads, axis=0) * mask, AFFINE)

@@ -32,12 +32,15 @@ class Ageing:
         regional = np.exp(REGIONAL_SPREAD * smooth_noise(head.tissue.shape, REGIONAL_LENGTH_MM, rng))
         cavity = head.tissue + head.fluid + head.ventricles > 0.5
         within_skull = np.clip(2 * ndimage.gaussian_filter(cavity.astype(np.float32), 1.0), 0, 1)
-        losing = head.tissue * regional
-        fields = np.array([_expansion(each, losing) for each in (head.ventricles, head.fluid * regional)])
-        fields *= within_skull
+        fields = self.movements(regional) * within_skull
         # Each field changes both volumes. Mixing them gives one field for each volume alone.
         effects = [[_mean_divergence(f, part) for part in (head.ventricles, head.tissue)] for f in fields]
         self.fields = np.tensordot(np.linalg.inv(effects), fields, 1).astype(np.float32)
+
+    def movements(self, regional: np.ndarray) -> np.ndarray:
+        """Return two velocities of any size, which widen the ventricles and the sulci."""
+        losing, gaining = self.head.tissue * regional, (self.head.ventricles, self.head.fluid * regional)
+        return np.array([_expansion(each, losing) for each in gaining])
 
     def velocity(self, log_changes: np.ndarray) -> np.ndarray:
         """Return the velocity that changes ventricles' and tissue's log volumes so, to first order."""

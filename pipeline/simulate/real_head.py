@@ -32,12 +32,19 @@ def real_head(path: str | Path) -> Head:
     points = grid_points(MAP_SHAPE, map_affine)
     cleaned = sample(*low_pass(visit.head, visit.affine, FIELD_SPACING), points)
     brain = sample(visit.mask.astype(np.float32), visit.affine, points) > 0.5
+    maps = tissue_maps(cleaned, brain, apply_affine(visit.to_template, points))
+    voxels = voxels_of(image).clamp_(min=0).numpy() / np.median(cleaned[brain][::10])
+    return Head(voxels, affine_of(image), *maps, map_affine)
 
+
+def tissue_maps(
+    cleaned: np.ndarray, brain: np.ndarray, in_template: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return a head's ventricles, tissue and other fluid. `in_template` is each voxel's MNI position."""
     intensities = cleaned[brain][::10, None]
     start = np.percentile(intensities, [3, 40, 85])[:, None]
     fluid_level, grey_level, _ = np.sort(KMeans(3, init=start).fit(intensities).cluster_centers_[:, 0])
     tissue = np.clip((cleaned - fluid_level) / (grey_level - fluid_level), 0, 1) * brain
     liquid = (1 - tissue) * ndimage.binary_dilation(brain)
-    ventricles = liquid * sample(*ventricle_region(), apply_affine(visit.to_template, points))
-    voxels = voxels_of(image).clamp_(min=0).numpy() / np.median(intensities)
-    return Head(voxels, affine_of(image), ventricles, tissue, liquid - ventricles, map_affine)
+    ventricles = liquid * sample(*ventricle_region(), in_template)
+    return ventricles, tissue, liquid - ventricles

@@ -1,0 +1,131 @@
+"""Two ways to simulate a head's visits, straight onto the grid of preprocessed volumes.
+
+`tuning` is what lne was developed on. `unseen` ages a head by another mechanism and disturbs a visit in
+other ways; it was set aside, and scored once.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from heads import AFFINE, SHAPE
+from scipy import ndimage
+from torch.nn import functional
+
+from lne.pipeline.simulate import rates
+from lne.pipeline.simulate.ageing import Ageing
+from lne.pipeline.simulate.head import FIELD_SPACING, Head
+from lne.preprocessing.resample import RESOLUTION
+from lne.preprocessing.sampling import FWHM_PER_SIGMA, blur, grid_points
+from lne.preprocessing.template import GRID_CENTRE, GRID_SIZE
+
+DISTORTION_MM = 0.35
+"""The root mean square of a visit's distortion, inside the brain."""
+HYDRATION = np.array([0.005, -0.001])
+"""One standard deviation of a visit's log volumes of ventricles and tissue."""
+POSITION = np.moveaxis(grid_points(SHAPE, AFFINE) - GRID_CENTRE, -1, 0).astype(np.float32) / 96
+
+
+@cache
+def _spline(size: int, count: int) -> torch.Tensor:
+    """Return the matrix that reads `size` values at `count` even steps over the same extent."""
+    return torch.tensor(ndimage.zoom(np.eye(size), (1, count / size), grid_mode=True, mode="nearest")).float()
+
+
+def _resized(voxels: np.ndarray, count: int) -> np.ndarray:
+    result, matrix = torch.as_tensor(voxels).float(), _spline(len(voxels), count)
+    for _ in range(3):
+        result = torch.tensordot(result, matrix, ([0], [0]))
+    return result.contiguous().numpy()
+
+
+def _smooth(rng: np.random.Generator, knots: int) -> np.ndarray:
+    return _resized(rng.standard_normal((knots,) * 3), SHAPE[0])
+
+
+def _read(voxels: np.ndarray, displacement: np.ndarray) -> np.ndarray:
+    """Return (C, ...) `voxels`, on any grid of the head's extent, at each of its voxels' displaced place."""
+    grid = torch.from_numpy((POSITION + displacement / 96).astype(np.float32)).flip(0).movedim(0, -1)
+    return functional.grid_sample(torch.from_numpy(voxels)[None], grid[None], align_corners=False)[0].numpy()
+
+
+class Erosion(Ageing):
+    """Only the tissue's surface recedes, and nothing behind it moves."""
+
+    def movements(self, regional: np.ndarray) -> np.ndarray:
+        inwards = np.array(np.gradient(ndimage.gaussian_filter(self.head.tissue, 1.0)))
+        lining = np.clip(4 * ndimage.gaussian_filter(self.head.ventricles, 1.5), 0, 1)
+        return np.array([inwards * lining, inwards * (1 - lining) * regional**2])
+
+
+def _random_distortion(rng: np.random.Generator) -> np.ndarray:
+    return np.array([_smooth(rng, 5) for _ in range(3)])
+
+
+def _gradient_distortion(rng: np.random.Generator) -> np.ndarray:
+    """A cubic in the position, as a gradient coil's error is."""
+    powers = [each for degree in (1, 2, 3) for each in combinations_with_replacement(POSITION, degree)]
+    terms = np.array([np.prod(factors, 0) * len(factors) for factors in powers], np.float32)
+    return np.tensordot(rng.standard_normal((3, len(terms)), np.float32), terms, 1)
+
+
+def _gamma_and_shading(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return image ** float(rng.lognormal(0, 0.05)) * np.exp(0.01 * _smooth(rng, 4))
+
+
+def _tissue_levels_and_motion(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Fluid, grey and white matter each get their own level. Motion blurs, and leaves a faint ghost."""
+    levels = np.array([0, 0.35, 0.85, 1.2, 4])
+    image = np.interp(image, levels, levels + rng.normal(0, [0, 0.012, 0.012, 0.012, 0])).astype(np.float32)
+    image = blur(image, AFFINE, rng.uniform(0.3, 0.8, 3))
+    return image + float(rng.normal(0, 0.01)) * (np.roll(image, rng.integers(3, 12), 1) - image)
+
+
+class Setting(NamedTuple):
+    """How heads age and how visits differ. `fast` is the fast group's multiple of the typical pace."""
+
+    ageing: type[Ageing]
+    curves: tuple[rates.Curve, rates.Curve]
+    fast: float
+    distortion: Callable[[np.random.Generator], np.ndarray]
+    contrast: Callable[[np.ndarray, np.random.Generator], np.ndarray]
+
+    def log_changes(self, age: float, years: float, pace: float) -> np.ndarray:
+        return pace * np.array([curve.change(age, age + years) for curve in self.curves])
+
+
+SETTINGS = {
+    "tuning": Setting(Ageing, (rates.VENTRICLES, rates.TISSUE), 2.5, _random_distortion, _gamma_and_shading),
+    "unseen": Setting(
+        Erosion,
+        (rates.Curve(0.015, 0.035, 55, 15), rates.Curve(-0.002, -0.005, 55, 15)),
+        2.0,
+        _gradient_distortion,
+        _tissue_levels_and_motion,
+    ),
+}
+
+
+class Scanner:
+    """Visits of one head. All share one mask and one affine, as they do after `lne preprocess`."""
+
+    def __init__(self, head: Head, kept: np.ndarray, setting: Setting) -> None:
+        self.fine = _resized(head.voxels, 2 * SHAPE[0])[None].clip(0)
+        self.brain, self.kept, self.setting = head.tissue > 0.5, kept, setting
+
+    def volume(self, ageing: Ageing, log_changes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return a z-scored volume of the head after these changes of log volume."""
+        back = -ageing.velocity(log_changes + HYDRATION * rng.standard_normal())
+        distortion = self.setting.distortion(rng)
+        # Aligning the visits removes a shift.
+        distortion -= distortion[:, self.brain].mean(1)[:, None, None, None]
+        distortion *= DISTORTION_MM / np.sqrt(np.square(distortion[:, self.brain]).sum(0).mean())
+        image = _read(self.fine, distortion + _read(back, distortion + back / 2))[0]
+        image = self.setting.contrast(image, rng)
+        image += float(rng.uniform(0.015, 0.035)) * rng.standard_normal(SHAPE, np.float32)
+        sigma = np.sqrt(RESOLUTION**2 - FIELD_SPACING**2) / FWHM_PER_SIGMA
+        volume = _resized(blur(image * self.kept, AFFINE, sigma), GRID_SIZE).clip(0)
+        return (volume - volume.mean()) / volume.std()
