@@ -6,6 +6,8 @@ from torch import Tensor, nn
 from .losses import trajectory
 
 HIDDEN_SIZE = 64
+MAX_DOMINANCE = 9
+"""The most variance that one input may have, as a multiple of all the others'."""
 
 
 def head_input(z1: Tensor, z2: Tensor | None = None, interval: Tensor | None = None) -> Tensor:
@@ -18,7 +20,8 @@ def head_input(z1: Tensor, z2: Tensor | None = None, interval: Tensor | None = N
 class Head(nn.Module):
     """64 units, LeakyReLU and one output, after a scaling that is fixed by the training set's `inputs`.
 
-    Δz is far shorter than z, so each of the two is centred and divided by its own spread.
+    Δz is far shorter than z, so each of the two is centred and divided by its own spread. An input that
+    dwarfs the others, as an ageing axis does, is narrowed, or training would stop before it used them.
     """
 
     centre: Tensor
@@ -27,8 +30,11 @@ class Head(nn.Module):
     def __init__(self, inputs: Tensor) -> None:
         super().__init__()
         self.register_buffer("centre", inputs.mean(0))
-        spread = (inputs - self.centre).square().mean((0, 2)).sqrt()
-        self.register_buffer("spread", spread.where(spread > 0, 1)[:, None])
+        variance = (inputs - self.centre).square().mean(0)
+        limit = MAX_DOMINANCE * (variance.sum(1, keepdim=True) - variance)
+        narrowing = (variance / limit).where((variance > limit) & (limit > 0), 1)
+        spread = ((variance / narrowing).mean(1, keepdim=True) * narrowing).sqrt()
+        self.register_buffer("spread", spread.where(spread > 0, 1))
         self.hidden = nn.Linear(self.centre.numel(), HIDDEN_SIZE)
         self.output = nn.Linear(HIDDEN_SIZE, 1)
         # With fewer subjects than inputs, training never removes the noise of a random first guess.

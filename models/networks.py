@@ -8,6 +8,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from .axis import AgeingAxis
 from .tuned import tuned_decoder, tuned_encoder
 
 VOLUME_SHAPE = (1, 64, 64, 64)
@@ -43,13 +44,21 @@ def _plain_tensor(batch: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 
 class Encoder(nn.Module):
-    """Volumes (B, 1, 64, 64, 64) to latent vectors z (B, 1024)."""
+    """Volumes (B, 1, 64, 64, 64) to latent vectors z (B, 1024).
+
+    `blocks` are the paper's. `axis` learns nothing by gradient, and is the identity until `lne` fits it.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(Block(*pair, nn.MaxPool3d(2)) for pair in pairwise((1, 16, 32, 64, 16)))
+        self.axis = AgeingAxis(LATENT_SIZE)
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.axis(self.features(images))
+
+    def features(self, images: Tensor) -> Tensor:
+        """Return the last block's output (B, 1024)."""
         images = _plain_tensor(images, VOLUME_SHAPE)
         if _is_tuned_for(images) and not images.requires_grad:
             return tuned_encoder(self.blocks, images).flatten(1)

@@ -208,7 +208,8 @@ def embed(
 
     announce(source)
     qc = embed(model, source, out, workers=workers)
-    _end(f"embeddings.csv, trajectories.csv, cautions.csv and qc.csv to {out}.", failures=_failures(qc))
+    pace = "pace.csv, " * (out / "pace.csv").exists()
+    _end(f"embeddings.csv, trajectories.csv, {pace}cautions.csv and qc.csv to {out}.", failures=_failures(qc))
 
 
 @app.command()

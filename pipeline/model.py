@@ -42,6 +42,12 @@ def read_tensors(path: Path) -> dict[str, Any]:
         ) from error
 
 
+def read_encoder(path: Path) -> Encoder:
+    encoder = Encoder()
+    encoder.load_state_dict(read_tensors(path))
+    return encoder
+
+
 class TrainedModel:
     """A finished run: its settings, the recipe that its input must have had, and the scans it saw."""
 
@@ -56,7 +62,7 @@ class TrainedModel:
                 f"{folder} has no {WEIGHTS}: its training did not end. Run that command again."
             )
         try:
-            Encoder().load_state_dict(read_tensors(self.weights))
+            self.has_axis = read_encoder(self.weights).axis.is_fitted
             self.fingerprints: dict[str, list[str]] = json.loads((self.folder / FINGERPRINTS).read_bytes())
         except (RuntimeError, TypeError, ValueError) as error:
             raise RefusalError(f"{folder} has a damaged {WEIGHTS} or {FINGERPRINTS}. Restore it.") from error

@@ -46,21 +46,35 @@ def _scans(person: Any, name: str, kind: str, work: Path) -> list[dict[str, Any]
         pace, years = pace_of(person["fast"]), np.cumsum([0, *rng.uniform(1, 3, 2)])
         visits = [("visit", each, pace, person["fast"]) for each in years]
     else:
-        visits = [("baseline", 0, 1, 0)] * 2 + [("undisturbed year", 1, 1, 0)] + [("year", 1, 1, 0)] * YEARS_LATER
+        visits = (
+            [("baseline", 0, 1, 0)] * 2 + [("undisturbed year", 1, 1, 0)] + [("year", 1, 1, 0)] * YEARS_LATER
+        )
         visits += [("future", rng.uniform(1, 3), pace_of(each % 2), each % 2) for each in range(FUTURES)]
     seeds = rng.integers(2**31, size=len(visits))
     for session, (role, years, pace, fast) in enumerate(visits):
         # With the first scan's own noise and distortion, what differs from it is the year alone.
         luck = np.random.default_rng(seeds[0 if role == "undisturbed year" else session])
-        image, changes = f"{person['subject']}-{session}.nii.gz", setting.log_changes(person["age"], years, pace)
-        write_on_grid(scanner.volume(ageing, changes, luck), work / name / kind / image, "lne bench")
-        truth = {"role": role, "fast": fast, "rate": changes[0] / years if years else 0}
-        rows.append({"subject": person["subject"], "image": image, "years": years, "age": person["age"] + years} | truth)
+        image, changes = (
+            f"{person['subject']}-{session}.nii.gz",
+            setting.log_changes(person["age"], years, pace),
+        )
+        volume, ventricles = scanner.volume(ageing, changes, luck)
+        write_on_grid(volume, work / name / kind / image, "lne bench")
+        truth = {
+            "role": role,
+            "fast": fast,
+            "rate": changes[0] / years if years else 0,
+            "ventricles": ventricles,
+        }
+        rows.append(
+            {"subject": person["subject"], "image": image, "years": years, "age": person["age"] + years}
+            | truth
+        )
     return rows
 
 
 def simulated(people: pd.DataFrame, name: str, kind: str, work: Path) -> pd.DataFrame:
-    """Return these people's `series` or `trials` in a setting. They are simulated once, and kept in `work`."""
+    """Return these people's `series` or `trials` in a setting. They are made once, and kept in `work`."""
     folder = work / name / kind
     tables = {subject: folder / f"{subject}.csv" for subject in people.subject}
     new = people[[not path.exists() for path in tables.values()]].to_dict("records")

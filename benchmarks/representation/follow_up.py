@@ -116,16 +116,19 @@ class Scanner:
         self.fine = _resized(head.voxels, 2 * SHAPE[0])[None].clip(0)
         self.brain, self.kept, self.setting = head.tissue > 0.5, kept, setting
 
-    def volume(self, ageing: Ageing, log_changes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Return a z-scored volume of the head after these changes of log volume."""
+    def volume(
+        self, ageing: Ageing, log_changes: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, float]:
+        """Return a z-scored volume after these changes of log volume, and its ventricles' log volume."""
         back = -ageing.velocity(log_changes + HYDRATION * rng.standard_normal())
         distortion = self.setting.distortion(rng)
         # Aligning the visits removes a shift.
         distortion -= distortion[:, self.brain].mean(1)[:, None, None, None]
         distortion *= DISTORTION_MM / np.sqrt(np.square(distortion[:, self.brain]).sum(0).mean())
-        image = _read(self.fine, distortion + _read(back, distortion + back / 2))[0]
-        image = self.setting.contrast(image, rng)
+        displacement = distortion + _read(back, distortion + back / 2)
+        image = self.setting.contrast(_read(self.fine, displacement)[0], rng)
         image += float(rng.uniform(0.015, 0.035)) * rng.standard_normal(SHAPE, np.float32)
         sigma = np.sqrt(RESOLUTION**2 - FIELD_SPACING**2) / FWHM_PER_SIGMA
         volume = _resized(blur(image * self.kept, AFFINE, sigma), GRID_SIZE).clip(0)
-        return (volume - volume.mean()) / volume.std()
+        ventricles = _read(ageing.head.ventricles[None], displacement).sum(dtype=float)
+        return (volume - volume.mean()) / volume.std(), float(np.log(ventricles))

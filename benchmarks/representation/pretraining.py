@@ -22,7 +22,12 @@ class StopAfter:
 
     def attach(self, engine: Engine) -> None:
         end = time.process_time() + self.seconds
-        engine.add_event_handler(Events.ITERATION_COMPLETED, lambda: time.process_time() > end and engine.terminate())
+
+        @engine.on(Events.ITERATION_COMPLETED)
+        def stop() -> None:
+            # A run's report needs one whole epoch.
+            if time.process_time() > end and engine.state.epoch > 1:
+                engine.terminate()
 
 
 def pretrain(series: pd.DataFrame, out: Path, seconds: float, settings: dict[str, Any]) -> None:

@@ -42,19 +42,25 @@ def _r2(predictions: list[np.ndarray], true: np.ndarray) -> Score:
 
 
 def _auc(predictions: list[np.ndarray], fast: np.ndarray) -> Score:
-    ours, theirs = (np.array(predictions)[:, fast == group].reshape(len(predictions), len(fast), -1) for group in (1, 0))
+    ours, theirs = (
+        np.array(predictions)[:, fast == group].reshape(len(predictions), len(fast), -1) for group in (1, 0)
+    )
     wins = (ours[:, :, None, :, None] > theirs[:, None, :, None, :]).mean((0, 3, 4))
     return lambda who: wins[np.ix_(who, who)].mean()
 
 
 def scores(series: pd.DataFrame, z: np.ndarray, trials: pd.DataFrame, test_z: np.ndarray) -> dict[str, Score]:
     """Score the z of the `trials`, by probes that are fitted to the z of the `series`."""
-    z, years, age, fast = (by_subject(series, each, "visit") for each in (z, series.years, series.age, series.fast))
+    z, years, age, fast = (
+        by_subject(series, each, "visit") for each in (z, series.years, series.age, series.fast)
+    )
     early, late = np.triu_indices(z.shape[1], 1)
     dz = (z[:, late] - z[:, early]) / (years[:, late] - years[:, early])[..., None]
 
     baselines, futures = by_subject(trials, test_z, "baseline"), by_subject(trials, test_z, "future")
-    interval, test_fast, rate = (by_subject(trials, trials[name], "future") for name in ("years", "fast", "rate"))
+    interval, test_fast, rate = (
+        by_subject(trials, trials[name], "future") for name in ("years", "fast", "rate")
+    )
     test_dz = (futures - baselines[:, np.arange(futures.shape[1]) // 2 % 2]) / interval[..., None]
     test_age = by_subject(trials, trials.age, "baseline")
 

@@ -1,5 +1,7 @@
-"""Longitudinal Neighbourhood Embedding, with neighbours from other subjects only."""
+"""Longitudinal Neighbourhood Embedding, from a start that measures tissue, with an ageing axis as z0."""
 
+from ..anchor import Anchor, AnchoredLoss
+from ..histograms import start_from_histograms
 from ..networks import Encoder
 from ..objective import Method
 from .lne_paper import assemble
@@ -12,6 +14,20 @@ def build(
     lambda_prog: float,
     neighbours: int,
     unit_length: bool,
-    other_subjects_only: bool,
+    other_subjects_only: bool = False,
+    histogram_start: bool = False,
+    lambda_anchor: float = 0,
+    proto_share: float = 1,
+    rescans: bool = False,
+    ageing_axis: bool = False,
 ) -> Method:
-    return assemble(encoder, lambda_proto, lambda_prog, neighbours, unit_length, other_subjects_only)
+    """Each keyword with a default is an addition to the paper's method, which the train config turns on."""
+    if histogram_start:
+        start_from_histograms(encoder)
+    method = assemble(
+        encoder, proto_share * lambda_proto, lambda_prog, neighbours, unit_length, other_subjects_only
+    )
+    if histogram_start and lambda_anchor:
+        method.network.anchor = anchor = Anchor(encoder.parameters())
+        method = method._replace(loss=AnchoredLoss(method.loss, anchor, lambda_anchor=lambda_anchor))
+    return method._replace(rescans=rescans, ageing_axis=ageing_axis)

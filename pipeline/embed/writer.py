@@ -1,4 +1,4 @@
-"""Writing z for each scan and the length of Δz for each pair."""
+"""Writing z for each scan, the length of Δz for each pair, and the pace of each subject."""
 
 from typing import Any
 
@@ -36,11 +36,23 @@ def trajectories(cohort: pd.DataFrame, pairs: pd.DataFrame, z: np.ndarray) -> pd
     )
 
 
+def paces(cohort: pd.DataFrame, pairs: pd.DataFrame, position: np.ndarray) -> pd.DataFrame:
+    """Return each subject's least-squares slope of `position` on time, over the pairs without a fault."""
+    pairs = pairs[pairs.left_out == ""]
+    first, second, interval = (pairs[name].to_numpy() for name in ("first", "second", "interval"))
+    moved = position[second].astype(np.float64) - position[first]
+    rows = pd.DataFrame({"moved": moved * interval, "weight": interval**2, "interval": interval})
+    own = rows.groupby(pd.Series(cohort.subject.to_numpy()[first], name="subject"), sort=False)
+    table = {"follow_up": own.interval.max().round(6), "pace": own.moved.sum() / own.weight.sum()}
+    return pd.DataFrame(table).reset_index()
+
+
 class EmbeddingWriter:
     """Gather an evaluator's z, in the order of `volumes.cohort`, and write the tables when it ends."""
 
     def __init__(self, *, model: TrainedModel, volumes: VolumesFor) -> None:
         self.volumes = volumes
+        self.has_axis = model.has_axis
         self.uses = {scan: use for use, scans in model.fingerprints.items() for scan in scans}
 
     def attach(self, engine: Any) -> None:
@@ -82,6 +94,8 @@ class EmbeddingWriter:
             write_table(self.qc, out / "qc.csv")
             write_table(speeds.drop(columns="caution"), out / "trajectories.csv")
             write_table(doubtful.drop(columns="speed"), out / "cautions.csv")
+            if self.has_axis:
+                write_table(paces(cohort, pairs, z[:, 0]), out / "pace.csv")
             write_table(who.join(pd.DataFrame(z).add_prefix("z")), out / "embeddings.csv")
         if len(doubtful):
             counts = ", ".join(f"{why} {count}" for why, count in doubtful.caution.value_counts().items())

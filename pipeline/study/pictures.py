@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 from matplotlib.figure import Figure
 
 from ..cohort import file_labels
-from ..model import read_tensors
+from ..model import WEIGHTS, read_encoder, read_tensors
 from ..report import Arrows, latent, performance
 from .brains import fidelity, stored_decoder, synthetic_brains, write_brains
 from .design import Design
@@ -123,7 +124,8 @@ def of_cohort(outcomes: Sequence[Outcome]) -> Iterator[Picture]:
     codes = np.zeros(len(scans)) if task is None else task.of_scan.fillna(-1)
     group = pd.Categorical.from_codes(codes.astype(int), ["all"] if task is None else task.target.classes)
     scans = scans[["subject", "image"]].assign(age=design.cohort.age, group=group)
-    if (brains := synthetic_brains(place.z(), scans, decoder)) is None:
+    features = read_encoder(place.run / WEIGHTS).axis.undo(torch.tensor(place.z())).numpy()
+    if (brains := synthetic_brains(features, scans, decoder)) is None:
         return
     write_brains(brains, design.out / "brains")
     agreement = fidelity(brains, scans[codes == 0])

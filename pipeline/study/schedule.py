@@ -17,6 +17,7 @@ from ...models.networks import VOLUME_SHAPE
 from ..errors import RefusalError
 from ..memory import available_bytes
 from ..progress import SECONDS_BETWEEN_LINES, console, time_left
+from ..train.axis import RESCANS, RESCANS_PER_SCAN
 from ..train.scans import BYTES_PER_VOLUME, GIB, STEP_BYTES_PER_SCAN
 from ..train.summary import PAIRS_SHOWN
 from ..workers import WorkerLostError, Workers
@@ -94,6 +95,9 @@ class Cost:
         self.epochs = settings["epochs"] if method.learns else 1
         self.epoch = scans * step + encoded * rates.encode
         self.ending += rates.encode * (RUN_OVERHEAD + min(len(ends), PAIRS_SHOWN) + validating)
+        if method.ageing_axis:
+            trained = len(np.unique(ends))
+            self.ending += rates.encode * (trained + min(RESCANS_PER_SCAN * trained, RESCANS))
 
     def left(self) -> float:
         job, seconds = self.job, 0.0

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from ...models import Encoder
 from ..errors import RefusalError
 from ..folder import replacing
-from ..model import WEIGHTS, read_tensors, write_tensors
+from ..model import WEIGHTS, read_encoder, read_tensors, write_tensors
 from ..preprocess.volumes import read_volume
 from ..progress import console
 from ..train import train
@@ -95,9 +95,7 @@ def run_job(job: Job, machine: Machine) -> None:
 
 
 def _encoder(job: Job, machine: Machine) -> Encoder:
-    encoder = Encoder()
-    encoder.load_state_dict(read_tensors(job.pretrained or job.place.run / WEIGHTS))
-    return encoder.to(machine.device)
+    return read_encoder(job.pretrained or job.place.run / WEIGHTS).to(machine.device)
 
 
 def _embed(job: Job, encoder: Encoder, read: Callable[[np.ndarray], torch.Tensor]) -> None:

@@ -14,6 +14,7 @@ from ..errors import RefusalError
 from ..folder import claim, digest, write_json, write_manifest
 from ..model import CHECKPOINT, FINGERPRINTS, KIND, WEIGHTS, read_tensors, write_tensors
 from ..progress import console
+from .axis import with_axis
 from .log import MetricsLog
 from .pairs import PairDataset
 from .split import Split
@@ -61,6 +62,8 @@ class RunHandler:
         training: PairDataset,
         validation: PairDataset,
         log: MetricsLog,
+        ageing_axis: bool = False,
+        seed: int = 0,
     ) -> None:
         workflow = running_workflow()
         self.config, self.source = workflow.parser.get(), workflow.config_root_path.resolve().parent
@@ -68,6 +71,8 @@ class RunHandler:
         self.training = training
         self.validation = validation
         self.log = log
+        self.ageing_axis = ageing_axis
+        self.seed = seed
         sides = {"training": training, "validation": validation}
         pairs = [
             [
@@ -150,11 +155,19 @@ class RunHandler:
 
     def _finish(self, engine: Any) -> None:
         self.log.close()
+        encoder = engine.network.encoder
+        if self.ageing_axis:
+            encoder = with_axis(encoder, self.training, self.seed)
         # The summary checks the last step's embedding, so it comes before the weights.
         write_summary(
-            engine.network, self.training, self.validation, self.log.rows, self.folder / "report.html"
+            engine.network,
+            encoder,
+            self.training,
+            self.validation,
+            self.log.rows,
+            self.folder / "report.html",
         )
-        weights = {name: value.cpu() for name, value in engine.network.encoder.state_dict().items()}
+        weights = {name: value.cpu() for name, value in encoder.state_dict().items()}
         write_tensors(weights, self.folder / WEIGHTS)
         versions = {name: version(name) for name in LIBRARIES}
         write_manifest(

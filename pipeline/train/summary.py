@@ -8,6 +8,7 @@ import pandas as pd
 import torch
 from monai.networks.utils import eval_mode
 
+from ...models import Encoder
 from ..report import Arrows, write_training_page
 from .clusters import encode
 from .pairs import PairDataset
@@ -16,13 +17,13 @@ PAIRS_SHOWN = 300
 RECONSTRUCTIONS = 3
 
 
-def _arrows(network: Any, dataset: PairDataset) -> Arrows:
+def _arrows(encoder: Encoder, dataset: PairDataset) -> Arrows:
     """Return the pairs of a fixed random choice of subjects, about `PAIRS_SHOWN` of them at most."""
     rank = np.random.default_rng(0).permutation(len(dataset.subjects))
     numbers = np.argsort([rank[pair.subject] for pair in dataset.pairs], kind="stable")[:PAIRS_SHOWN]
     groups, pairs = dataset.describe(numbers.tolist())
     scans = [scan for group in groups for scan in group]
-    z = encode(network.encoder, dataset, scans).numpy()
+    z = encode(encoder, dataset, scans).numpy()
     ages = np.array([dataset.scans.data[scan].get("age", np.nan) for scan in scans], dtype=float)
     return Arrows(z[pairs.first.numpy()], z[pairs.second.numpy()], ages[pairs.first.numpy()])
 
@@ -37,13 +38,14 @@ def _reconstructed(network: Any, dataset: PairDataset) -> tuple[np.ndarray, np.n
 
 def write_summary(
     network: Any,
+    encoder: Encoder,
     training: PairDataset,
     validation: PairDataset,
     rows: list[dict[str, float]],
     path: Path,
 ) -> None:
     sides = {"training": training, "validation": validation}
-    arrows = {name: _arrows(network, side) for name, side in sides.items()}
+    arrows = {name: _arrows(encoder, side) for name, side in sides.items()}
     counts = {name: {"subjects": len(side.subjects), "pairs": len(side)} for name, side in sides.items()}
     volumes = _reconstructed(network, validation) if hasattr(network, "decoder") else None
     write_training_page(path, pd.DataFrame(rows), counts, arrows, volumes)

@@ -27,6 +27,7 @@ BOTH_WAYS = [(int(a), int(b)) for ends in (PAIRS[:2], PAIRS[1::-1]) for a, b in 
 
 def built(name, encoder=None, **settings):
     """A linear encoder of five numbers stands in where the volumes do not matter."""
+    encoder = encoder or (Encoder() if name == "lne" else None)
     return build_method(name, encoder or nn.Linear(5, 1024), method_defaults() | settings)
 
 
@@ -48,7 +49,6 @@ def slow_info_nce(output, keys, owners, temperature):
 @pytest.mark.parametrize(
     ("name", "terms", "by_cluster"),
     [
-        ("lne", {"reconstruction", "proto_nce", "progression"}, True),
         ("lne-paper", {"reconstruction", "proto_nce", "progression"}, True),
         ("lne-star", {"reconstruction", "progression"}, False),
         ("lne-star-proto", {"reconstruction", "proto_nce", "progression"}, False),
@@ -66,6 +66,21 @@ def test_each_autoencoder_has_its_terms_and_its_sampler(name, terms, by_cluster)
     assert (method.sampler is ClusterBatchSampler) == by_cluster
     assert method.clusters == (by_cluster or "proto_nce" in terms)
     assert method.moves_together
+
+
+def test_lne_is_the_papers_three_losses_and_the_anchor_on_batches_by_cluster():
+    encoder, output = Encoder(), Encoded(torch.randn(7, 1024), torch.rand(7))
+    ours, paper = built("lne", encoder, other_subjects_only=False, lambda_anchor=3), built("lne-paper")
+    with torch.no_grad():
+        encoder.blocks[3].conv.weight *= 1.1
+    ours.loss.clusterings = paper.loss.clusterings = [cluster(output.z, PAIRS.first, 2, seed=0)]
+    terms = paper.loss.terms(output, PAIRS)
+    expected = (
+        terms["reconstruction"] + method_defaults()["proto_share"] * terms["proto_nce"] + terms["progression"]
+    )
+    assert ours.loss(output, PAIRS).item() == pytest.approx(expected.item() + 3 * 0.1**2)
+    assert (ours.sampler, ours.rescans, ours.ageing_axis) == (ClusterBatchSampler, True, True)
+    assert (paper.sampler, paper.rescans, paper.ageing_axis) == (ClusterBatchSampler, False, False)
 
 
 def test_the_papers_model_takes_neighbours_from_a_pairs_own_subject():

@@ -19,7 +19,8 @@ def twins():
             for tensor in (module.weight, module.bias, module.running_mean):
                 nn.init.normal_(tensor, std=0.7)
             nn.init.uniform_(module.running_var, 0.5, 2)
-    plain.load_state_dict(dict(zip(plain.state_dict(), ours.state_dict().values(), strict=True)))
+    weights = [each for name, each in ours.state_dict().items() if ".axis." not in name]
+    plain.load_state_dict(dict(zip(plain.state_dict(), weights, strict=True)))
     return ours, plain
 
 
@@ -34,7 +35,8 @@ def results(network, images):
     z = network[0](images)
     decoded = network[1](z)
     ((decoded - images).square().mean() + z.square().mean()).backward()
-    return [z, decoded, *network.buffers()], [parameter.grad for parameter in network.parameters()]
+    statistics = [each for name, each in network.named_buffers() if ".axis." not in name]
+    return [z, decoded, *statistics], [parameter.grad for parameter in network.parameters()]
 
 
 def assert_near(ours, plain, relative, floor):

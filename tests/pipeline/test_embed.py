@@ -23,7 +23,7 @@ def test_z_is_the_plain_encoders_and_speed_is_the_length_of_its_change(model, vo
     assert list(embeddings) == ["subject", "session", *(f"z{i}" for i in range(1024))]
     pd.testing.assert_frame_equal(embeddings.iloc[:, :2], cohort.iloc[:, :2])
     encoder = plain_encoder().eval()
-    weights = torch.load(model / "models/model.pt").values()
+    weights = [each for name, each in torch.load(model / "models/model.pt").items() if "blocks" in name]
     encoder.load_state_dict(dict(zip(encoder.state_dict(), weights, strict=True)))
     images = np.array([nibabel.load(volumes / name).get_fdata(dtype=np.float32) for name in cohort.image])
     with torch.no_grad():

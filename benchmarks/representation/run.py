@@ -1,0 +1,121 @@
+"""Compare frozen representations on real heads with simulated follow-up. docs/results.md has the method.
+
+Usage: python benchmarks/representation/run.py {compare,ablate} IXI WORK
+
+A run that is already in WORK is not trained again.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from cohorts import simulated, subjects
+from pretraining import pretrain
+from scores import Score, scores
+from tables import differences, means
+
+from lne.models import Encoder
+from lne.pipeline.model import WEIGHTS, read_encoder
+from lne.pipeline.preprocess.volumes import read_volume
+from lne.pipeline.workers import run_all
+
+SEEDS = (0, 1, 2)
+AXIS_SECONDS = 30
+"""What lne trains less, to pay for fitting its axis."""
+NO_AXIS = "Without the ageing axis"
+
+
+class Row(NamedTuple):
+    """Runs of the train config that differ in their seed."""
+
+    folder: str
+    settings: dict[str, Any]
+    seconds: float
+    seeds: tuple[int, ...] = SEEDS
+
+
+COMPARED = {
+    "lne": Row("lne", {}, 600 - AXIS_SECONDS),
+    **{name: Row(name, {"method": name}, 600) for name in ("lne-paper", "lssl")},
+    **{name: Row(name, {"method": name}, 600, (0,)) for name in ("ae", "simclr", "vae", "byol", "moco")},
+    "Untrained": Row("scratch", {"method": "scratch"}, 600),
+}
+# A quarter of the time at four times the rate moves the weights about as far.
+QUICK = {"learning_rate": 0.002}
+ABLATED = {
+    "lne": Row("lne", QUICK, 140),
+    "Without the histogram start": Row("random-start", QUICK | {"histogram_start": False}, 140),
+    "Without the anchor": Row("no-anchor", QUICK | {"lambda_anchor": 0}, 140),
+    "With the whole ProtoNCE": Row("whole-proto", QUICK | {"proto_share": 1}, 140),
+    "Without rescans in training": Row("no-rescans", QUICK | {"rescans": False}, 140),
+    "With neighbours from any subject": Row("any-neighbours", QUICK | {"other_subjects_only": False}, 140),
+    "Without gradient steps": Row("no-steps", {"learning_rate": 0, "epochs": 1}, 140),
+}
+
+
+def encoder_of(run: Path) -> Encoder:
+    return read_encoder(run / "run" / WEIGHTS).eval()
+
+
+def embedded(run: Path, images: list[str], name: str) -> np.ndarray:
+    """Return the z of `images`, which are kept in `run` under `name`."""
+    if not (path := run / f"{name}.npy").exists():
+        encoder, parts = encoder_of(run), (images[at : at + 8] for at in range(0, len(images), 8))
+        with torch.no_grad():
+            np.save(path, torch.cat([encoder(torch.stack([*map(read_volume, part)])) for part in parts]))
+    return np.load(path).astype(float)
+
+
+def trained(row: Row, seed: int, series: pd.DataFrame, images: list[str], models: Path) -> np.ndarray:
+    pretrain(series, models / f"{row.folder}-{seed}", row.seconds, row.settings | {"seed": seed})
+    return embedded(models / f"{row.folder}-{seed}", images, "z")
+
+
+def voxels(images: list[str]) -> np.ndarray:
+    """Return coordinates with the same distances between them as the volumes have."""
+    rows = torch.stack([*map(read_volume, images)]).flatten(1).double()
+    values, vectors = torch.linalg.eigh(rows @ rows.T)
+    return (vectors * values.clamp(min=0).sqrt()).numpy()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", choices=("compare", "ablate"))
+    parser.add_argument("ixi", type=Path)
+    parser.add_argument("work", type=Path)
+    table, ixi, work = vars(parser.parse_args()).values()
+    people, final = subjects(ixi), table == "compare"
+    setting, rows = ("unseen", COMPARED) if final else ("tuning", ABLATED)
+    series = simulated(people[people.part.isin(["train", *["check"] * final])], setting, "series", work)
+    trials = simulated(people[people.part == ("aside" if final else "check")], setting, "trials", work)
+    images, models = [*series.image, *trials.image], work / setting / "models"
+
+    def scored(z: np.ndarray) -> dict[str, Score]:
+        return scores(series, z[: len(series)], trials, z[len(series) :])
+
+    tasks = [(row, seed, series, images, models) for row in rows.values() for seed in row.seeds]
+    done = iter(run_all(trained, tasks, None, "Training"))
+    z = {name: [next(done) for _ in row.seeds] for name, row in rows.items()}
+    if not final:
+        axes = (encoder_of(models / f"lne-{seed}").axis.double() for seed in SEEDS)
+        z[NO_AXIS] = [
+            axis.undo(torch.tensor(each)).numpy() for axis, each in zip(axes, z["lne"], strict=True)
+        ]
+    z["Voxels"] = [voxels(images)]
+    found = {name: [*map(scored, each)] for name, each in z.items()}
+    # What a perfect segmentation would measure. It knows nothing of age, but bounds the scores of change.
+    perfect = scored(np.r_[series.years, trials.ventricles][:, None])
+    found["True ventricle volume"] = [{name: perfect[name] for name in list(perfect)[-3:]}]
+
+    count = trials.subject.nunique()
+    rescans = trials[trials.role == "baseline"].groupby("subject").image
+    rms = rescans.agg(lambda pair: float(torch.sub(*map(read_volume, pair)).std()))
+    print(f"{count} test subjects. Rescans differ by {rms.median():.3f} ({rms.min():.3f} to {rms.max():.3f})")
+    print(means(found, count), differences(found, count), sep="\n\n")
+
+
+if __name__ == "__main__":
+    main()

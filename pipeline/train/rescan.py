@@ -1,0 +1,66 @@
+"""What differs between two scans of an unchanged head, added to a preprocessed volume."""
+
+import math
+
+import torch
+from monai.transforms import Randomizable, Transform
+from torch import Tensor
+from torch.nn import functional
+
+WAVES = 8
+"""A smooth field is a sum of so many cosines along each axis."""
+# Standard deviations: in voxels, and in multiples of the brain's typical intensity.
+DISTORTION, SHADING, BLUR, CONTRAST, NOISE = 0.08, 0.012, 0.02, 0.03, 0.015
+BRIGHTEST = 1.3
+
+
+class RandRescan(Randomizable, Transform):
+    """Give each z-scored cube of (C, N, N, N) its own distortion, shading, blur, contrast and noise.
+
+    The result is z-scored again, and differs from its source by a root mean square of about 0.03.
+    """
+
+    def randomize(self, data: object = None) -> None:
+        self.seed = int(self.R.randint(2**31))
+
+    def __call__(self, volumes: Tensor) -> Tensor:
+        self.randomize()
+        generator = torch.Generator(volumes.device).manual_seed(self.seed)
+        return torch.stack([_rescan(volume, generator) for volume in volumes])
+
+
+def _smooth_fields(count: int, size: int, generator: torch.Generator) -> Tensor:
+    """Return (count, size, size, size) fields of variance about 1, in which long waves dominate."""
+    waves, places = (torch.arange(each, device=generator.device) for each in (WAVES, size))
+    basis = torch.cos(math.pi * waves[:, None] * (places + 0.5) / size)
+    frequency = waves[:, None, None] ** 2 + waves[:, None] ** 2 + waves**2
+    fields = torch.randn(*frequency.shape, count, generator=generator, device=generator.device)
+    fields *= (1 + frequency[..., None] / 4) ** -1.25
+    for _ in range(3):
+        fields = torch.tensordot(fields, basis, ([0], [0]))
+    return fields / fields[:, ::4, ::4, ::4].std()
+
+
+def _rescan(volume: Tensor, generator: torch.Generator) -> Tensor:
+    def normal(*shape: int) -> Tensor:
+        return torch.randn(shape, generator=generator, device=volume.device)
+
+    signal = volume - volume.min()
+    signal = signal * signal.sum() / signal.square().sum()
+    *distortion, shading = _smooth_fields(4, len(volume), generator)
+    result = torch.addcmul(signal, signal, shading, value=SHADING)
+    padded = functional.pad(signal[None], (1,) * 6, mode="replicate")[0]
+    for axis, (shift, blur) in enumerate(
+        zip(distortion, BLUR * (normal(3) + normal(1)) / 2**0.5, strict=True)
+    ):
+        before, after = (
+            padded[tuple(side if each == axis else slice(1, -1) for each in range(3))]
+            for side in (slice(-2), slice(2, None))
+        )
+        # To first order, since interpolating at so small a shift would mostly blur.
+        result.addcmul_(shift, after - before, value=DISTORTION / 2)
+        result.addcmul_(blur, torch.add(after + before, signal, alpha=-2))
+    for wave, size in enumerate(CONTRAST * normal(4), 1):
+        result.addcmul_(size, torch.sin(signal * (wave * math.pi / BRIGHTEST)), value=wave**-1.5)
+    result.addcmul_(normal(*volume.shape), (4 * signal).clamp_(max=1), value=NOISE)
+    return (result - result.mean()) / result.std()
