@@ -84,9 +84,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write_cohort(folder / "data", SCANS)
-        memory = lne("train", folder / "data", folder / "model", "--epochs", 3)
+        memory = lne("train", folder / "data", folder / "model", "--epochs", 3, "--method", "lne-paper")
         rate = pd.read_csv(folder / "model/metrics.csv").pairs_per_second.median()
-        show("lne train epoch, four visits a subject", (rate, memory), step)
+        show("lne-paper epoch, four visits a subject", (rate, memory), step)
 
 
 if __name__ == "__main__":

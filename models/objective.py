@@ -71,7 +71,6 @@ class Method(NamedTuple):
         network: takes a batch of scans. It has an `encoder`, and may have a `decoder`.
         moves_together: a subject's scans share one draw of the augmentation.
         learns: False if the encoder's weights are to stay as they are.
-        rescans: after that augmentation, each scan is disturbed as if it had been scanned again.
         ageing_axis: training ends by fitting the encoder's `axis`.
     """
 
@@ -80,7 +79,6 @@ class Method(NamedTuple):
     sampler: type[ClusterBatchSampler] | type[RandomBatchSampler] = RandomBatchSampler
     moves_together: bool = True
     learns: bool = True
-    rescans: bool = False
     ageing_axis: bool = False
 
     @property

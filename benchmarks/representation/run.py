@@ -1,4 +1,4 @@
-"""Compare frozen representations on real heads with simulated follow-up. docs/results.md has the method.
+"""Compare frozen representations on real heads with simulated follow-up. docs/bench.md has the method.
 
 Usage: python benchmarks/representation/run.py {compare,ablate} IXI WORK
 
@@ -34,25 +34,20 @@ class Row(NamedTuple):
     folder: str
     settings: dict[str, Any]
     seconds: float
-    seeds: tuple[int, ...] = SEEDS
 
 
 COMPARED = {
     "lne": Row("lne", {}, 600 - AXIS_SECONDS),
     **{name: Row(name, {"method": name}, 600) for name in ("lne-paper", "lssl")},
-    **{name: Row(name, {"method": name}, 600, (0,)) for name in ("ae", "simclr", "vae", "byol", "moco")},
     "Untrained": Row("scratch", {"method": "scratch"}, 600),
 }
-# A quarter of the time at four times the rate moves the weights about as far.
+# Short runs, so at four times the usual rate.
 QUICK = {"learning_rate": 0.002}
 ABLATED = {
-    "lne": Row("lne", QUICK, 140),
-    "Without the histogram start": Row("random-start", QUICK | {"histogram_start": False}, 140),
-    "Without the anchor": Row("no-anchor", QUICK | {"lambda_anchor": 0}, 140),
-    "With the whole ProtoNCE": Row("whole-proto", QUICK | {"proto_share": 1}, 140),
-    "Without rescans in training": Row("no-rescans", QUICK | {"rescans": False}, 140),
-    "With neighbours from any subject": Row("any-neighbours", QUICK | {"other_subjects_only": False}, 140),
-    "Without gradient steps": Row("no-steps", {"learning_rate": 0, "epochs": 1}, 140),
+    "lne": Row("lne", QUICK, 70),
+    "Without the histogram start": Row("random-start", QUICK | {"histogram_start": False}, 70),
+    "Without the anchor": Row("no-anchor", QUICK | {"lambda_anchor": 0}, 70),
+    "Without gradient steps": Row("no-steps", {"learning_rate": 0, "epochs": 1}, 70),
 }
 
 
@@ -96,9 +91,9 @@ def main() -> None:
     def scored(z: np.ndarray) -> dict[str, Score]:
         return scores(series, z[: len(series)], trials, z[len(series) :])
 
-    tasks = [(row, seed, series, images, models) for row in rows.values() for seed in row.seeds]
+    tasks = [(row, seed, series, images, models) for row in rows.values() for seed in SEEDS]
     done = iter(run_all(trained, tasks, None, "Training"))
-    z = {name: [next(done) for _ in row.seeds] for name, row in rows.items()}
+    z = {name: [next(done) for _ in SEEDS] for name, row in rows.items()}
     if not final:
         axes = (encoder_of(models / f"lne-{seed}").axis.double() for seed in SEEDS)
         z[NO_AXIS] = [
@@ -106,9 +101,10 @@ def main() -> None:
         ]
     z["Voxels"] = [voxels(images)]
     found = {name: [*map(scored, each)] for name, each in z.items()}
-    # What a perfect segmentation would measure. It knows nothing of age, but bounds the scores of change.
-    perfect = scored(np.r_[series.years, trials.ventricles][:, None])
-    found["True ventricle volume"] = [{name: perfect[name] for name in list(perfect)[-3:]}]
+    if final:
+        # What a perfect segmentation would measure. Only the scores that need no probe apply.
+        perfect = scored(np.r_[series.years, trials.ventricles][:, None])
+        found["True ventricle volume"] = [{name: perfect[name] for name in list(perfect)[-3:]}]
 
     count = trials.subject.nunique()
     rescans = trials[trials.role == "baseline"].groupby("subject").image

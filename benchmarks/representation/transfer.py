@@ -12,15 +12,14 @@ import numpy as np
 import pandas as pd
 import torch
 from cohorts import simulated, subjects
-from run import COMPARED, embedded, encoder_of, voxels
+from run import COMPARED, SEEDS, embedded, encoder_of, voxels
 from scores import by_subject, ridge
 from sklearn.metrics import r2_score, roc_auc_score
 
 from lne.pipeline.cohort import read_source
 from lne.preprocessing import read_scan, t1w_subject_transform
 
-METHODS = ("lne", "lne-paper", "lssl", "Untrained")
-RESCANS = {"turned over": "heads/position_HF[SP]_T1w.nii.gz", "203 days apart": "ms/patient01/*T1*.nii.gz"}
+RESCANS = {"turned over": "heads/position_HF[SP]_T1w.nii.gz", "203 days apart": "ms/patient01/*T1W.nii.gz"}
 
 
 def through_the_pipeline(truth: pd.DataFrame, z: np.ndarray, test: np.ndarray) -> dict[str, float]:
@@ -58,8 +57,8 @@ def main() -> None:
     }
     print({name: f"RMS {float(torch.sub(*pair).std()):.3f}" for name, pair in pairs.items()})
     rows = [{"method": "Voxels", **through_the_pipeline(truth, voxels(images), test)}]
-    for method in METHODS:
-        for seed in COMPARED[method].seeds:
+    for method in COMPARED:
+        for seed in SEEDS:
             run = work / "unseen/models" / f"{COMPARED[method].folder}-{seed}"
             bench = np.load(run / "z.npy")[-len(trials) :]
             year = (

@@ -17,17 +17,13 @@ def build(
     other_subjects_only: bool = False,
     histogram_start: bool = False,
     lambda_anchor: float = 0,
-    proto_share: float = 1,
-    rescans: bool = False,
     ageing_axis: bool = False,
 ) -> Method:
     """Each keyword with a default is an addition to the paper's method, which the train config turns on."""
     if histogram_start:
         start_from_histograms(encoder)
-    method = assemble(
-        encoder, proto_share * lambda_proto, lambda_prog, neighbours, unit_length, other_subjects_only
-    )
+    method = assemble(encoder, lambda_proto, lambda_prog, neighbours, unit_length, other_subjects_only)
     if histogram_start and lambda_anchor:
         method.network.anchor = anchor = Anchor(encoder.parameters())
         method = method._replace(loss=AnchoredLoss(method.loss, anchor, lambda_anchor=lambda_anchor))
-    return method._replace(rescans=rescans, ageing_axis=ageing_axis)
+    return method._replace(ageing_axis=ageing_axis)

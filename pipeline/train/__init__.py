@@ -8,7 +8,6 @@ from .log import MetricsLog
 from .meter import LossMeter
 from .method import method_parts
 from .pairs import PairBatches, PairDataset, even_batches, prepare_pairs
-from .rescan import RandRescan
 from .run import RunHandler
 from .scans import PairedScans, scans_that_fit
 from .split import hold_out, unseen_by
@@ -22,7 +21,6 @@ __all__ = [
     "PairDataset",
     "PairedScans",
     "RandMoveTogether",
-    "RandRescan",
     "RunHandler",
     "even_batches",
     "hold_out",

@@ -70,17 +70,15 @@ def test_each_autoencoder_has_its_terms_and_its_sampler(name, terms, by_cluster)
 
 def test_lne_is_the_papers_three_losses_and_the_anchor_on_batches_by_cluster():
     encoder, output = Encoder(), Encoded(torch.randn(7, 1024), torch.rand(7))
-    ours, paper = built("lne", encoder, other_subjects_only=False, lambda_anchor=3), built("lne-paper")
+    ours, paper = built("lne", encoder, lambda_anchor=3), built("lne-paper")
     with torch.no_grad():
         encoder.blocks[3].conv.weight *= 1.1
     ours.loss.clusterings = paper.loss.clusterings = [cluster(output.z, PAIRS.first, 2, seed=0)]
     terms = paper.loss.terms(output, PAIRS)
-    expected = (
-        terms["reconstruction"] + method_defaults()["proto_share"] * terms["proto_nce"] + terms["progression"]
-    )
+    expected = terms["loss"]
     assert ours.loss(output, PAIRS).item() == pytest.approx(expected.item() + 3 * 0.1**2)
-    assert (ours.sampler, ours.rescans, ours.ageing_axis) == (ClusterBatchSampler, True, True)
-    assert (paper.sampler, paper.rescans, paper.ageing_axis) == (ClusterBatchSampler, False, False)
+    assert (ours.sampler, ours.ageing_axis) == (ClusterBatchSampler, True)
+    assert (paper.sampler, paper.ageing_axis) == (ClusterBatchSampler, False)
 
 
 def test_the_papers_model_takes_neighbours_from_a_pairs_own_subject():
@@ -88,7 +86,9 @@ def test_the_papers_model_takes_neighbours_from_a_pairs_own_subject():
     z = 100 * torch.eye(3)[OWNERS] + torch.eye(3)[OWNERS] * torch.arange(7.0)[:, None]
     output, terms = Encoded(z, torch.zeros(7)), {}
     for name in ("lne", "lne-paper"):
-        terms[name] = built(name, neighbours=1, lambda_proto=0).loss.terms(output, PAIRS)["progression"]
+        terms[name] = built(name, neighbours=1, lambda_proto=0, other_subjects_only=True).loss.terms(
+            output, PAIRS
+        )["progression"]
     assert terms == pytest.approx({"lne": 1, "lne-paper": 2 / 5})
 
 

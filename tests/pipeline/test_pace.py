@@ -9,7 +9,8 @@ from stand_in import write_cohort
 from lne.pipeline.cohort.pairs import pairs_of
 from lne.pipeline.embed.writer import paces
 from lne.pipeline.preprocess.volumes import read_volume
-from lne.pipeline.train import RandRescan, axis, run, train
+from lne.pipeline.train import axis, run, train
+from lne.pipeline.train.rescan import RandRescan
 
 
 def test_unseen_subjects_age_a_year_a_year_and_twice_that_if_their_visits_are_twice_as_close(
