@@ -27,7 +27,7 @@ def main() -> None:
         folder = Path(name)
         write_cohort(folder / "data", scans)
         start = time.perf_counter()
-        memory = lne("train", folder / "data", folder / "model", *options)
+        memory = lne("train", folder / "data", folder / "model", "--method", "lne-paper", *options)
         total, epoch = time.perf_counter() - start, pd.read_csv(folder / "model/metrics.csv").iloc[0]
     print(f"{scans} scans: peak {memory:.1f} GB, {total - epoch.seconds:.0f} s outside the epoch")
     print(f"encoding for the clusters {epoch.encode_seconds:.1f} s, k-means {epoch.kmeans_seconds:.1f} s")

@@ -88,7 +88,7 @@ def test_a_cumulative_average_of_statistics_matches():
     batches = [heads(2), heads(2) + 1]
     for encoder in (ours, plain):
         torch.optim.swa_utils.update_bn(batches, encoder)
-    assert_near(list(ours.buffers()), list(plain.buffers()), 1e-5, 0)
+    assert_near(list(ours.blocks.buffers()), list(plain.buffers()), 1e-5, 0)
 
 
 @torch.no_grad()

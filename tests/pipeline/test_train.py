@@ -20,7 +20,7 @@ from lne.pipeline.train import PairedScans, hold_out, scans_that_fit, train
 
 SETTINGS = {"epochs": 3, "batch_size": 2, "device": "cpu"}
 OPTIONS = ["--epochs", "3", "--batch-size", "2", "--set", "device=cpu"]
-TERMS = ["loss", "reconstruction", "proto_nce", "progression"]
+TERMS = ["loss", "reconstruction", "proto_nce", "progression", "anchor"]
 
 
 def same_weights(*folders):
