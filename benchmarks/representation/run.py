@@ -103,7 +103,7 @@ def main() -> None:
     found = {name: [*map(scored, each)] for name, each in z.items()}
     if final:
         # What a perfect segmentation would measure. Only the scores that need no probe apply.
-        perfect = scored(np.r_[series.years, trials.ventricles][:, None])
+        perfect = scored(np.r_[series.years * series.rate, trials.ventricles][:, None])
         found["True ventricle volume"] = [{name: perfect[name] for name in list(perfect)[-3:]}]
 
     count = trials.subject.nunique()

@@ -1,5 +1,7 @@
 """The bench's scores as Markdown tables."""
 
+import re
+
 import numpy as np
 from scores import Score
 
@@ -10,7 +12,7 @@ Found = dict[str, list[dict[str, Score]]]
 
 def _table(columns: list[str], rows: dict[str, list[str]]) -> str:
     lines = [["", *columns], ["---"] * (len(columns) + 1), *([name, *cells] for name, cells in rows.items())]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines).replace("-0.", "−0.")
+    return re.sub(r"-(?=\d)", "−", "\n".join(f"| {' | '.join(line)} |" for line in lines))
 
 
 def means(found: Found, subjects: int) -> str:

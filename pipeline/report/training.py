@@ -1,6 +1,7 @@
 """A training run's page: loss curves, reconstructions and the arrow field."""
 
 import re
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ def _curves(metrics: pd.DataFrame, names: dict[str, str]) -> Figure:
             if column in metrics:
                 known = metrics.dropna(subset=column)
                 panel.plot(known.epoch, known[column], ".-", markersize=4, color=colour, label=side)
-        panel.set(title=title, xlabel="epoch")
+        panel.set(title=textwrap.fill(title, 18), xlabel="epoch")
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     figure.axes[0].legend(frameon=False)
     return figure

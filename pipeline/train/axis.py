@@ -49,7 +49,8 @@ def _rescans(
 ) -> torch.Tensor:
     """Return how the `features` of some of the `scans` move when each is scanned again."""
     rows = np.tile(np.random.default_rng(seed).permutation(len(scans)), RESCANS_PER_SCAN)[:RESCANS]
-    rescan, device, again = RandRescan().set_random_state(seed), encoder.axis.weight.device, []
+    rescan, device, again = RandRescan(), encoder.axis.weight.device, []
+    rescan.set_random_state(seed)
     with eval_mode(encoder):
         for start in range(0, len(rows), SCANS_AT_ONCE):
             volumes = torch.cat(pairs.read([scans[row] for row in rows[start : start + SCANS_AT_ONCE]]))
