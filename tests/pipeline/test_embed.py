@@ -10,13 +10,20 @@ from plain import plain_encoder
 from lne.pipeline.embed import embed
 from lne.pipeline.errors import RefusalError
 from lne.pipeline.folder import file_digest
+from lne.pipeline.train import train
 
 
 def table(path):
     return pd.read_csv(path, dtype={"subject": str, "session": str})
 
 
-def test_z_is_the_plain_encoders_and_speed_is_the_length_of_its_change(model, volumes, tmp_path):
+@pytest.mark.parametrize("histogram_start", [False, True])
+def test_z_is_the_plain_encoders_and_speed_is_the_length_of_its_change(
+    histogram_start, model, volumes, tmp_path
+):
+    if not histogram_start:
+        model = tmp_path / "model"
+        train(volumes, model, {"epochs": 1, "batch_size": 2, "device": "cpu", "histogram_start": False})
     out = tmp_path / "$odd #name @here"
     qc = embed(model, volumes, out)
     cohort, embeddings = table(volumes / "cohort.csv"), table(out / "embeddings.csv")
@@ -32,7 +39,7 @@ def test_z_is_the_plain_encoders_and_speed_is_the_length_of_its_change(model, vo
     # These balls leave some of the histogram's bins empty, whose batch norms magnify float32's rounding.
     rounding = np.abs(z[:1] - exact).max()
     assert rounding < 1e-3
-    np.testing.assert_allclose(embeddings.iloc[:, 2:], z, atol=1e-4 + 3 * rounding)
+    np.testing.assert_allclose(embeddings.iloc[:, 2:], z, atol=1e-4 + 3 * rounding * histogram_start)
 
     pairs = table(out / "trajectories.csv")
     assert len(pairs) == 7
