@@ -93,7 +93,7 @@ def main() -> None:
 
     tasks = [(row, seed, series, images, models) for row in rows.values() for seed in SEEDS]
     done = iter(run_all(trained, tasks, None, "Training"))
-    z = {name: [next(done) for _ in SEEDS] for name, row in rows.items()}
+    z = {name: [next(done) for _ in SEEDS] for name in rows}
     if not final:
         axes = (encoder_of(models / f"lne-{seed}").axis.double() for seed in SEEDS)
         z[NO_AXIS] = [

@@ -36,6 +36,12 @@ def by_subject(table: pd.DataFrame, values: np.ndarray | pd.Series, role: str) -
     return chosen.reshape(table.subject.nunique(), -1, *chosen.shape[1:])
 
 
+def yearly(values: np.ndarray, years: np.ndarray) -> np.ndarray:
+    """Return the change a year of (subjects, visits, D) `values`, for every pair of a subject's visits."""
+    early, late = np.triu_indices(values.shape[1], 1)
+    return (values[:, late] - values[:, early]) / (years[:, late] - years[:, early])[..., None]
+
+
 def _r2(predictions: list[np.ndarray], true: np.ndarray) -> Score:
     errors = np.square(np.array(predictions) - true).mean((0, 2))
     return lambda who: 1 - errors[who].mean() / true[who].var()
@@ -54,8 +60,7 @@ def scores(series: pd.DataFrame, z: np.ndarray, trials: pd.DataFrame, test_z: np
     z, years, age, fast = (
         by_subject(series, each, "visit") for each in (z, series.years, series.age, series.fast)
     )
-    early, late = np.triu_indices(z.shape[1], 1)
-    dz = (z[:, late] - z[:, early]) / (years[:, late] - years[:, early])[..., None]
+    dz = yearly(z, years)
 
     baselines, futures = by_subject(trials, test_z, "baseline"), by_subject(trials, test_z, "future")
     interval, test_fast, rate = (

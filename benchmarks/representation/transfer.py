@@ -13,7 +13,7 @@ import pandas as pd
 import torch
 from cohorts import simulated, subjects
 from run import COMPARED, SEEDS, embedded, encoder_of, voxels
-from scores import by_subject, ridge
+from scores import by_subject, ridge, yearly
 from sklearn.metrics import r2_score, roc_auc_score
 
 from lne.pipeline.cohort import read_source
@@ -25,12 +25,7 @@ RESCANS = {"turned over": "heads/position_HF[SP]_T1w.nii.gz", "203 days apart": 
 def through_the_pipeline(truth: pd.DataFrame, z: np.ndarray, test: np.ndarray) -> dict[str, float]:
     columns = (z, truth.years, truth.age, truth.diagnosis == "AD", np.log(truth.ventricles_ml))
     z, years, age, fast, ventricles = (by_subject(truth, each, "visit") for each in columns)
-    early, late = np.triu_indices(z.shape[1], 1)
-    interval = years[:, late] - years[:, early]
-    dz, rate = (
-        (z[:, late] - z[:, early]) / interval[..., None],
-        (ventricles[:, late] - ventricles[:, early]) / interval,
-    )
+    dz, rate = yearly(z, years), yearly(ventricles[..., None], years)
     pace = dz[test] @ (z[~test, -1] - z[~test, 0]).sum(0)
     return {
         "Age R²": r2_score(age[test, 0], ridge(z[~test], age[~test], z[test, 0])),

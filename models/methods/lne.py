@@ -19,7 +19,7 @@ def build(
     lambda_anchor: float = 0,
     ageing_axis: bool = False,
 ) -> Method:
-    """Each keyword with a default is an addition to the paper's method, which the train config turns on."""
+    """The keywords' defaults give the paper's method. The train config says which additions are on."""
     if histogram_start:
         start_from_histograms(encoder)
     method = assemble(encoder, lambda_proto, lambda_prog, neighbours, unit_length, other_subjects_only)
