@@ -1,59 +1,95 @@
-"""The ageing axis: the weighted sum of the encoder's features that moves with time and not with a rescan."""
+"""The ageing axis: the weighted sum of what is measured in a scan that moves with time, not with a rescan."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from scipy import stats
 from torch import Tensor, nn
 
+from .cells import KEPT, LEVELS, cell_voxels, shares_above, surest_cells
+
 FOLDS = 5
 RIDGE = 1e-3
 """As a share of the noise's total variance."""
-RESCANS_WORTH = 2000
+RESCANS_WORTH = 800
 """The simulated rescans weigh as much as so many real intervals, which take over in a large cohort."""
-OTHERS_SHARE = 0.1
+OTHERS_SHARE = 0.05
 """The spread of all other coordinates together, as a share of z0's."""
 SIGNIFICANCE = 0.01
 MIN_SUBJECTS = 5
 
 
-class AgeingAxis(nn.Module):
-    """Turn features f (B, D) into z: `gain` · f, with `weight` · f + `offset` added to z0.
+class Measures(NamedTuple):
+    """The encoder's features (N, D) and `shares_above` (N, cells, levels): of scans, or of differences."""
 
-    It starts as the identity. `weight[0]` is always 0, so nothing is lost and `undo` is exact.
+    features: Tensor
+    shares: Tensor
+
+    def rows(self, which: Tensor) -> "Measures":
+        return Measures(self.features[which], self.shares[which])
+
+    def less(self, other: "Measures") -> "Measures":
+        return Measures(self.features - other.features, self.shares - other.shares)
+
+
+class Weights(NamedTuple):
+    """A weight for each feature (D,), and for each level of some `cells` (KEPT, levels)."""
+
+    features: Tensor
+    shares: Tensor
+    cells: Tensor
+
+    def position(self, of: Measures) -> Tensor:
+        return of.features.double() @ self.features + (of.shares[:, self.cells] * self.shares).sum((1, 2))
+
+
+class AgeingAxis(nn.Module):
+    """Turn features f (B, D) into z: z0 is a weighted sum of f and of cells' histograms, the rest `gain` · f.
+
+    It starts as the identity. `first` is a typical value of the feature whose place z0 takes.
     """
 
     weight: Tensor
+    cell_weight: Tensor
+    voxels: Tensor
+    levels: Tensor
     offset: Tensor
     gain: Tensor
+    first: Tensor
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.register_buffer("weight", torch.zeros(size))
+        self.register_buffer("weight", (torch.arange(size) == 0).float())
+        self.register_buffer("cell_weight", torch.zeros(KEPT, LEVELS))
+        self.register_buffer("voxels", cell_voxels()[:, :KEPT].clone())
+        self.register_buffer("levels", torch.arange(float(LEVELS)))
         self.register_buffer("offset", torch.zeros(()))
         self.register_buffer("gain", torch.ones(()))
+        self.register_buffer("first", torch.zeros(()))
 
     @property
     def is_fitted(self) -> bool:
-        return bool(self.weight.any())
+        return bool(self.gain != 1)
 
-    def _plus_position(self, values: Tensor, features: Tensor, sign: int) -> Tensor:
-        position = (features * self.weight).sum(1, keepdim=True) + self.offset
-        return torch.cat([values[:, :1] + sign * position, values[:, 1:]], 1)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return self._plus_position(self.gain * features, features, 1)
+    def forward(self, features: Tensor, images: Tensor) -> Tensor:
+        shares = shares_above(images.to(features.dtype), self.voxels, self.levels)
+        position = (features * self.weight).sum(1) + (shares * self.cell_weight).sum((1, 2)) + self.offset
+        return torch.cat([position[:, None], self.gain * features[:, 1:]], 1)
 
     def undo(self, z: Tensor) -> Tensor:
         """Return the features that gave `z`, which are what the decoder reads."""
-        return self._plus_position(z, z / self.gain, -1) / self.gain
+        return torch.cat([self.first.expand(len(z), 1), z[:, 1:] / self.gain], 1) if self.is_fitted else z
 
-    def set(self, weight: Tensor, features: Tensor) -> None:
-        """Use `weight`, with z0 centred on these `features` and far wider than the other coordinates."""
-        position = features.double() @ weight
-        self.weight.copy_(weight)
+    def set(self, weights: Weights, levels: Tensor, scans: Measures) -> None:
+        """Use `weights`, with z0 centred on these `scans` and far wider than the other coordinates."""
+        position = weights.position(scans)
+        self.weight.copy_(weights.features)
+        self.cell_weight.copy_(weights.shares)
+        self.voxels.copy_(cell_voxels()[:, weights.cells])
+        self.levels.copy_(levels)
         self.offset.copy_(-position.mean())
-        self.gain.copy_(OTHERS_SHARE * position.std() / features.var(0).sum().sqrt())
+        self.gain.copy_(OTHERS_SHARE * position.std() / scans.features.var(0).sum().sqrt())
+        self.first.copy_(scans.features[:, 0].mean())
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
         # A file with none of these keys holds an encoder whose z is its features.
@@ -71,31 +107,48 @@ def discriminant(change: Tensor, interval: Tensor, rescans: Tensor) -> Tensor:
     """
     yearly = interval @ change / interval.square().sum()
     left = change - interval[:, None] * yearly
-    noise = rescans.T @ rescans / len(rescans) + left.T @ left / RESCANS_WORTH
-    noise.diagonal().add_(RIDGE * noise.trace())
-    weight = torch.linalg.solve(noise, yearly)
+    noise = torch.cat([rescans / len(rescans) ** 0.5, left / RESCANS_WORTH**0.5])
+    # Woodbury's identity gives the same weights from the smaller matrix when there are few intervals.
+    few = len(noise) < len(yearly)
+    gram = noise @ noise.T if few else noise.T @ noise
+    gram.diagonal().add_(RIDGE * gram.trace())
+    solved = torch.linalg.solve(gram, noise @ yearly if few else yearly)
+    weight = yearly - noise.T @ solved if few else solved
     return weight / (weight @ yearly)
 
 
-def ageing_axis(change: Tensor, interval: Tensor, subject: Tensor, rescans: Tensor) -> Tensor | None:
+def _fit(change: Measures, interval: Tensor, subject: Tensor, rescans: Measures) -> Weights:
+    """Choose cells, scale them so that rescans move them as far as the features, and weigh both together."""
+    own = nn.functional.one_hot(subject.unique(return_inverse=True)[1]).T * interval
+    slopes = (own / (own @ interval)[:, None]).float() @ change.shares.flatten(1)
+    cells, emphasis = surest_cells(slopes.view(-1, *change.shares.shape[1:]))
+    scale = emphasis[:, None].double()
+    scale *= (rescans.features.norm() / (rescans.shares[:, cells] * scale).norm()).nan_to_num(posinf=0)
+    both = [torch.cat([m.features, (m.shares[:, cells] * scale).flatten(1)], 1) for m in (change, rescans)]
+    features, shares = discriminant(both[0], interval, both[1]).tensor_split([change.features.shape[1]])
+    return Weights(features, shares.view(KEPT, -1) * scale, cells)
+
+
+def ageing_axis(change: Measures, interval: Tensor, subject: Tensor, rescans: Measures) -> Weights | None:
     """Return weights under which a new subject like these moves by 1 a year, on average.
 
     Subjects that a fit has seen move further along it than new ones would. So the scale comes from
     cross-validation, and if subjects left out do not clearly move forwards, there is no axis: None.
 
     Args:
-        subject: (N,), numbered from 0. The others are `discriminant`'s.
+        subject: (N,), numbered from 0. The others are as `discriminant`'s.
     """
-    if len(subject.unique()) < MIN_SUBJECTS or not change.any():
+    if len(subject.unique()) < MIN_SUBJECTS or not change.features.any():
         return None
-    change, rescans, interval = change[:, 1:].double(), rescans[:, 1:].double(), interval.double()
-    weight, moved = discriminant(change, interval, rescans), torch.zeros_like(interval)
+    interval = interval.double()
+    whole, moved = _fit(change, interval, subject, rescans), torch.zeros_like(interval)
     for fold in range(FOLDS):
         out = subject % FOLDS == fold
-        partial = discriminant(change[~out], interval[~out], rescans)
+        partial = _fit(change.rows(~out), interval[~out], subject[~out], rescans)
         # At the length of the whole fit's weights, whose scale is the one in question.
-        moved[out] = change[out] @ partial * (rescans @ weight).norm() / (rescans @ partial).norm()
+        length = whole.position(rescans).norm() / partial.position(rescans).norm()
+        moved[out] = partial.position(change.rows(out)) * length
     paces = subject.bincount(moved * interval) / subject.bincount(interval.square())
     if not stats.ttest_1samp(paces, 0, alternative="greater").pvalue < SIGNIFICANCE:
         return None
-    return nn.functional.pad(weight / paces.mean(), (1, 0))
+    return Weights(whole.features / paces.mean(), whole.shares / paces.mean(), whole.cells)

@@ -55,7 +55,8 @@ class Encoder(nn.Module):
         self.axis = AgeingAxis(LATENT_SIZE)
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.axis(self.features(images))
+        images = _plain_tensor(images, VOLUME_SHAPE)
+        return self.axis(self.features(images), images)
 
     def features(self, images: Tensor) -> Tensor:
         """Return the last block's output (B, 1024)."""

@@ -1,7 +1,7 @@
-"""Two ways to simulate a head's visits, straight onto the grid of preprocessed volumes.
+"""Three ways to simulate a head's visits, straight onto the grid of preprocessed volumes.
 
-`tuning` is what lne was developed on. `unseen` ages a head by another mechanism and disturbs a visit in
-other ways; it was set aside, and scored once.
+Each ages a head by its own mechanism and disturbs a visit in its own ways. lne was developed on `tuning` and
+`eroding`. `unseen` was set aside, and scored once.
 """
 
 from collections.abc import Callable
@@ -61,6 +61,15 @@ class Erosion(Ageing):
         return np.array([inwards * lining, inwards * (1 - lining) * regional**2])
 
 
+class Patchy(Erosion):
+    """Each person's ventricles widen most in places of their own, and the cortex recedes in others."""
+
+    def movements(self, regional: np.ndarray) -> np.ndarray:
+        places = regional[::-1, ::-1] ** 2
+        widening = Ageing.movements(self, regional)[0] * places
+        return np.array([widening, super().movements(regional)[1]])
+
+
 def _random_distortion(rng: np.random.Generator) -> np.ndarray:
     return np.array([_smooth(rng, 5) for _ in range(3)])
 
@@ -70,6 +79,21 @@ def _gradient_distortion(rng: np.random.Generator) -> np.ndarray:
     powers = [each for degree in (1, 2, 3) for each in combinations_with_replacement(POSITION, degree)]
     terms = np.array([np.prod(factors, 0) * len(factors) for factors in powers], np.float32)
     return np.tensordot(rng.standard_normal((3, len(terms)), np.float32), terms, 1)
+
+
+def _misalignment_and_shim(rng: np.random.Generator) -> np.ndarray:
+    """A turn and a stretch that alignment has left, and local shifts along the readout axis."""
+    distortion = np.tensordot(rng.standard_normal((3, 3), np.float32), POSITION, 1)
+    distortion[2] += 0.7 * _smooth(rng, 8)
+    return distortion
+
+
+def _filter_and_fluid(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """An edge filter of any strength, thicker slices, fluid that is nulled more or less, a bright centre."""
+    image = image + float(rng.normal(0, 0.05)) * (image - blur(image, AFFINE, 2.0))
+    image = blur(image, AFFINE, np.array([0.1, 0.1, rng.uniform(0.5, 1.0)]))
+    image = image + float(rng.normal(0, 0.025)) * np.clip(1 - image, 0, 1)
+    return image * np.exp(float(rng.normal(0, 0.03)) * np.square(POSITION).sum(0))
 
 
 def _gamma_and_shading(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -99,12 +123,19 @@ class Setting(NamedTuple):
 
 SETTINGS = {
     "tuning": Setting(Ageing, (rates.VENTRICLES, rates.TISSUE), 2.5, _random_distortion, _gamma_and_shading),
-    "unseen": Setting(
+    "eroding": Setting(
         Erosion,
         (rates.Curve(0.015, 0.035, 55, 15), rates.Curve(-0.002, -0.005, 55, 15)),
         2.0,
         _gradient_distortion,
         _tissue_levels_and_motion,
+    ),
+    "unseen": Setting(
+        Patchy,
+        (rates.Curve(0.012, 0.035, 60, 12), rates.Curve(-0.003, -0.006, 60, 12)),
+        2.0,
+        _misalignment_and_shim,
+        _filter_and_fluid,
     ),
 }
 

@@ -8,6 +8,7 @@ A run that is already in WORK is not trained again.
 import argparse
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -18,14 +19,16 @@ from scores import Score, scores
 from tables import differences, means
 
 from lne.models import Encoder
+from lne.models.cells import HALF, LEVELS
 from lne.pipeline.model import WEIGHTS, read_encoder
 from lne.pipeline.preprocess.volumes import read_volume
+from lne.pipeline.train import axis
 from lne.pipeline.workers import run_all
 
 SEEDS = (0, 1, 2)
 AXIS_SECONDS = 30
 """What lne trains less, to pay for fitting its axis."""
-NO_AXIS = "Without the ageing axis"
+NO_AXIS, NO_CELLS = "Without the ageing axis", "Without the cells"
 
 
 class Row(NamedTuple):
@@ -45,9 +48,12 @@ COMPARED = {
 QUICK = {"learning_rate": 0.002}
 ABLATED = {
     "lne": Row("lne", QUICK, 70),
+    NO_CELLS: Row("no-cells", QUICK, 70),
     "Without the histogram start": Row("random-start", QUICK | {"histogram_start": False}, 70),
-    "Without the anchor": Row("no-anchor", QUICK | {"lambda_anchor": 0}, 70),
     "Without gradient steps": Row("no-steps", {"learning_rate": 0, "epochs": 1}, 70),
+    # Adam's weights go as far in these runs as in about 900 steps at the usual rate.
+    "At 40 times the rate": Row("fast", {"learning_rate": 0.02}, 70),
+    "The same without the anchor": Row("fast-no-anchor", {"learning_rate": 0.02, "lambda_anchor": 0}, 70),
 }
 
 
@@ -64,8 +70,13 @@ def embedded(run: Path, images: list[str], name: str) -> np.ndarray:
     return np.load(path).astype(float)
 
 
+def _nothing(*_: object) -> torch.Tensor:
+    return torch.zeros(1, HALF, LEVELS)
+
+
 def trained(row: Row, seed: int, series: pd.DataFrame, images: list[str], models: Path) -> np.ndarray:
-    pretrain(series, models / f"{row.folder}-{seed}", row.seconds, row.settings | {"seed": seed})
+    with patch.object(axis, "shares_above", _nothing if row == ABLATED[NO_CELLS] else axis.shares_above):
+        pretrain(series, models / f"{row.folder}-{seed}", row.seconds, row.settings | {"seed": seed})
     return embedded(models / f"{row.folder}-{seed}", images, "z")
 
 
@@ -96,9 +107,7 @@ def main() -> None:
     z = {name: [next(done) for _ in SEEDS] for name in rows}
     if not final:
         axes = (encoder_of(models / f"lne-{seed}").axis.double() for seed in SEEDS)
-        z[NO_AXIS] = [
-            axis.undo(torch.tensor(each)).numpy() for axis, each in zip(axes, z["lne"], strict=True)
-        ]
+        z[NO_AXIS] = [own.undo(torch.tensor(each)).numpy() for own, each in zip(axes, z["lne"], strict=True)]
     z["Voxels"] = [voxels(images)]
     found = {name: [*map(scored, each)] for name, each in z.items()}
     if final:

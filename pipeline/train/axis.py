@@ -1,58 +1,68 @@
 """The last stage of training `lne`: fitting the encoder's ageing axis to the training pairs."""
 
+from collections.abc import Callable
 from copy import deepcopy
 
 import numpy as np
 import torch
 from monai.networks.utils import eval_mode
+from torch import Tensor
 
 from ...models import Encoder
-from ...models.axis import MIN_SUBJECTS, ageing_axis
+from ...models.axis import MIN_SUBJECTS, Measures, ageing_axis
+from ...models.cells import cell_voxels, levels_of, shares_above
 from ...models.networks import LATENT_SHAPE
 from ..progress import console
-from .clusters import SCANS_AT_ONCE, encode
+from .clusters import SCANS_AT_ONCE, require_informative
 from .pairs import PairDataset
 from .rescan import RandRescan
 
-RESCANS, RESCANS_PER_SCAN = 512, 3
+RESCANS, RESCANS_PER_SCAN = 512, 2
+MAX_PAIRS = 4000
+"""A larger cohort is sampled, since the fit holds 70 KB for each pair and each scan."""
 
 
 def with_axis(encoder: Encoder, pairs: PairDataset, seed: int) -> Encoder:
     """Return a copy of `encoder` whose z0 is the ageing axis, if the pairs show one."""
-    encoder, weight = deepcopy(encoder), None
-    if len(pairs.subjects) >= MIN_SUBJECTS:
-        groups, every = pairs.describe(range(len(pairs)))
-        scans = [scan for group in groups for scan in group]
-        # The axis weighs features against each other more finely than TF32 keeps them.
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-            features = encode(encoder, pairs, scans)
-            rescans = _rescans(encoder, pairs, scans, features, seed)
-        early, late = every.ends(features)
-        weight = ageing_axis(_symmetric(late - early), every.interval, every.subject, _symmetric(rescans))
-    if weight is None:
+    encoder = deepcopy(encoder)
+    # The axis weighs features against each other more finely than TF32 keeps them.
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        if len(pairs.subjects) >= MIN_SUBJECTS:
+            _fit(encoder, pairs, seed)
+    if not encoder.axis.is_fitted:
         console.print(
             f"The {len(pairs.subjects)} training subjects show no common direction of ageing, so the model "
             "has no ageing axis and gives no pace. More subjects or longer follow-up may show one."
         )
-    else:
-        encoder.axis.set(weight, features)
     return encoder
 
 
-def _symmetric(features: torch.Tensor) -> torch.Tensor:
+def _fit(encoder: Encoder, pairs: PairDataset, seed: int) -> None:
+    groups, every = pairs.describe(pairs.of_some_subjects(MAX_PAIRS, seed))
+    scans, device = np.concatenate(groups), encoder.axis.weight.device
+    order = np.random.default_rng(seed).permutation(len(scans))
+    levels = levels_of(torch.cat(pairs.read(scans[order[:32]].tolist())).to(device))
+    voxels = cell_voxels().to(device)
+
+    def measured(chosen: np.ndarray, change: Callable[[Tensor], Tensor]) -> Measures:
+        features, shares = [], []
+        with eval_mode(encoder):
+            for part in torch.from_numpy(chosen).split(SCANS_AT_ONCE):
+                images = change(torch.cat(pairs.read(part.tolist())).to(device))[:, None]
+                features.append(encoder.features(images).cpu())
+                shares += [shares_above(image, voxels, levels).cpu() for image in images]
+        return Measures(torch.cat(features), torch.cat(shares))
+
+    found, again = measured(scans, torch.clone), torch.from_numpy(np.tile(order, RESCANS_PER_SCAN)[:RESCANS])
+    require_informative(found.features)
+    rescans = measured(scans[again], RandRescan().set_random_state(seed)).less(found.rows(again))
+    change = found.rows(every.second).less(found.rows(every.first))
+    subject = every.subject.unique(return_inverse=True)[1]
+    if (weights := ageing_axis(_symmetric(change), every.interval, subject, _symmetric(rescans))) is not None:
+        encoder.axis.set(weights, levels, found)
+
+
+def _symmetric(measures: Measures) -> Measures:
     """Average each region with its mirror image, which halves what the axis has to estimate."""
-    return (features + features.view(-1, *LATENT_SHAPE).flip(2).flatten(1)) / 2
-
-
-def _rescans(
-    encoder: Encoder, pairs: PairDataset, scans: list[int], features: torch.Tensor, seed: int
-) -> torch.Tensor:
-    """Return how the `features` of some of the `scans` move when each is scanned again."""
-    rows = np.tile(np.random.default_rng(seed).permutation(len(scans)), RESCANS_PER_SCAN)[:RESCANS]
-    rescan, device, again = RandRescan(), encoder.axis.weight.device, []
-    rescan.set_random_state(seed)
-    with eval_mode(encoder):
-        for start in range(0, len(rows), SCANS_AT_ONCE):
-            volumes = torch.cat(pairs.read([scans[row] for row in rows[start : start + SCANS_AT_ONCE]]))
-            again.append(encoder(rescan(volumes.to(device))[:, None]).cpu())
-    return torch.cat(again) - features[rows]
+    features = measures.features
+    return measures._replace(features=(features + features.view(-1, *LATENT_SHAPE).flip(2).flatten(1)) / 2)

@@ -35,6 +35,11 @@ def encode(encoder: Encoder, pairs: PairDataset, scans: Sequence[int]) -> torch.
     with eval_mode(encoder):
         parts = (scans[start : start + SCANS_AT_ONCE] for start in range(0, len(scans), SCANS_AT_ONCE))
         z = torch.cat([encoder(torch.stack(pairs.read(part)).to(device)) for part in parts]).cpu()
+    require_informative(z)
+    return z
+
+
+def require_informative(z: torch.Tensor) -> None:
     if not z.isfinite().all():
         raise RefusalError(
             "Training diverged: z is not finite. Train in a new folder with a lower learning_rate."
@@ -44,7 +49,6 @@ def encode(encoder: Encoder, pairs: PairDataset, scans: Sequence[int]) -> torch.
             "The embedding collapsed: every scan has the same z. Check that the scans differ, "
             "or train in a new folder with a lower learning_rate or weight_decay."
         )
-    return z
 
 
 class ClusterHandler:

@@ -83,6 +83,11 @@ class PairDataset(torch.utils.data.Dataset):
         """Return scans as the dataset holds them. Those outside the cache are read in parallel."""
         return [item["image"] for item in read_in_parallel(self.scans, indices)]
 
+    def of_some_subjects(self, most: int, seed: int) -> list[int]:
+        """Return the numbers of at most so many pairs, taking subjects in a random order."""
+        rank = np.random.default_rng(seed).permutation(len(self.subjects))
+        return np.argsort([rank[pair.subject] for pair in self.pairs], kind="stable")[:most].tolist()
+
     def describe(self, numbers: Sequence[int]) -> tuple[list[list[int]], Pairs]:
         """Return the distinct scans of these pairs, by subject, and the pairs as indices into them."""
         chosen = [self.pairs[number] for number in numbers]

@@ -19,9 +19,7 @@ RECONSTRUCTIONS = 3
 
 def _arrows(encoder: Encoder, dataset: PairDataset) -> Arrows:
     """Return the pairs of a fixed random choice of subjects, about `PAIRS_SHOWN` of them at most."""
-    rank = np.random.default_rng(0).permutation(len(dataset.subjects))
-    numbers = np.argsort([rank[pair.subject] for pair in dataset.pairs], kind="stable")[:PAIRS_SHOWN]
-    groups, pairs = dataset.describe(numbers.tolist())
+    groups, pairs = dataset.describe(dataset.of_some_subjects(PAIRS_SHOWN, 0))
     scans = [scan for group in groups for scan in group]
     z = encode(encoder, dataset, scans).numpy()
     ages = np.array([dataset.scans.data[scan].get("age", np.nan) for scan in scans], dtype=float)

@@ -2,9 +2,11 @@
 
 import pytest
 import torch
+from torch.nn import functional
 
 from lne.models import Encoder
-from lne.models.axis import AgeingAxis, ageing_axis, discriminant
+from lne.models.axis import Measures, Weights, ageing_axis, discriminant
+from lne.models.cells import HALF, KEPT, LEVELS, cell_voxels, levels_of, shares_above
 from lne.models.head import Head
 
 SIZE = 200
@@ -30,9 +32,17 @@ def test_with_enough_data_it_is_fishers_discriminant():
     assert torch.cosine_similarity(SIGNAL, expected, 0) < 0.75
 
 
+def without_cells(features):
+    return Measures(features, torch.zeros(len(features), HALF, 1))
+
+
+def axis_of(change, interval, subject, rescans):
+    return ageing_axis(without_cells(change), interval, subject, without_cells(rescans))
+
+
 def test_new_subjects_move_by_one_a_year_although_the_fit_flatters_its_own():
     cohorts, rescans = [cohort(150) for _ in range(8)], noise(1000)
-    ours = [ageing_axis(*each, rescans) @ SIGNAL.double() for each in cohorts]
+    ours = [axis_of(*each, rescans).features @ SIGNAL.double() for each in cohorts]
     flattered = [discriminant(*each[:2], rescans) @ SIGNAL for each in cohorts]
     assert torch.stack(ours).mean() == pytest.approx(1, abs=0.15)
     assert torch.stack(flattered).mean() < 0.65
@@ -40,30 +50,64 @@ def test_new_subjects_move_by_one_a_year_although_the_fit_flatters_its_own():
 
 def test_heads_that_do_not_change_or_too_few_have_no_axis():
     rescans = noise(300)
-    assert sum(ageing_axis(*cohort(30, 0 * SIGNAL), rescans) is not None for _ in range(30)) <= 2
-    assert ageing_axis(*cohort(4, 100 * SIGNAL), rescans) is None
-    assert ageing_axis(*cohort(8, 100 * SIGNAL), rescans) is not None
-    assert ageing_axis(torch.zeros(9, SIZE), *cohort(9)[1:], rescans) is None
+    assert sum(axis_of(*cohort(30, 0 * SIGNAL), rescans) is not None for _ in range(30)) <= 2
+    assert axis_of(*cohort(4, 100 * SIGNAL), rescans) is None
+    assert axis_of(*cohort(8, 100 * SIGNAL), rescans) is not None
+    assert axis_of(torch.zeros(9, SIZE), *cohort(9)[1:], rescans) is None
 
 
-def test_z0_is_the_position_and_the_features_can_be_had_back():
-    axis, features, weight = AgeingAxis(SIZE), 2 + noise(50), SIGNAL.double()
-    assert torch.equal(axis(features), features)
-    assert not axis.is_fitted
-    axis.set(weight, features)
-    z, position = axis(features), features @ SIGNAL
-    torch.testing.assert_close(z[:, 0] - axis.gain * features[:, 0], position - position.mean())
-    assert z[:, 1:].var(0).sum().sqrt() == pytest.approx(0.1 * position.std().item(), rel=0.01)
-    torch.testing.assert_close(axis.undo(z), features, atol=1e-3, rtol=0)
+def test_a_change_in_a_few_cells_is_found_among_thousands_and_choosing_them_makes_no_axis_of_noise():
+    def measures(count):
+        return Measures(noise(count), torch.randn(count, HALF, 2))
+
+    yearly = torch.zeros(8, 16, 16, 2)
+    yearly[5:7, 6:9, 7:9, 0] = 0.6
+    yearly, (_, interval, subject), rescans = yearly.view(1, HALF, 2), cohort(40), measures(100)
+    still = measures(40)
+    assert ageing_axis(still, interval, subject, rescans) is None
+    change = still._replace(shares=still.shares + interval[:, None, None] * yearly)
+    weights = ageing_axis(change, interval, subject, rescans)
+    signal = weights.position(Measures(torch.zeros(1, SIZE), yearly))
+    assert signal.item() == pytest.approx(1, abs=0.25)
+    of_all = discriminant(change.shares.flatten(1), interval, rescans.shares.flatten(1))
+    assert signal / weights.position(measures(200)).std() > 1.5 * yearly.flatten() @ of_all / of_all.norm()
 
 
+def test_shares_are_soft_counts_of_a_cell_and_its_mirror_image():
+    images, levels = torch.randn(2, 1, 64, 64, 64), torch.linspace(-1, 2.5, 8)
+    pooled = functional.avg_pool3d(((images - levels.view(8, 1, 1, 1)) * 6).sigmoid(), 4)
+    expected = ((pooled + pooled.flip(2)) / 2)[:, :, :8].flatten(2).mT
+    torch.testing.assert_close(shares_above(images, cell_voxels(), levels), expected)
+
+
+def fitted(encoder, images):
+    """Give the encoder an axis of random weights, and return the positions that they give the images."""
+    levels, cells = levels_of(images), torch.randperm(HALF)[:KEPT]
+    weights = Weights(torch.randn(1024).double(), torch.randn(KEPT, LEVELS).double(), cells)
+    scans = Measures(encoder.features(images), shares_above(images, cell_voxels(), levels))
+    encoder.axis.set(weights, levels, scans)
+    return weights.position(scans).float()
+
+
+@torch.no_grad()
+def test_z0_is_the_position_and_the_other_features_can_be_had_back():
+    encoder, images = Encoder().eval(), torch.randn(4, 1, 64, 64, 64)
+    features = encoder.features(images)
+    assert torch.equal(encoder(images), features)
+    assert not encoder.axis.is_fitted
+    position, z = fitted(encoder, images), encoder(images)
+    torch.testing.assert_close(z[:, 0], position - position.mean(), atol=1e-4, rtol=0)
+    assert z[:, 1:].var(0).sum().sqrt() == pytest.approx(0.05 * position.std().item(), rel=0.01)
+    features[:, 0] = features[:, 0].mean()
+    torch.testing.assert_close(encoder.axis.undo(z), features)
+
+
+@torch.no_grad()
 def test_weights_without_an_axis_load_as_the_bare_encoder_and_half_an_axis_is_refused():
-    encoder = Encoder()
-    whole = Encoder().state_dict()
-    encoder.axis.set(torch.rand(1024).double(), torch.randn(5, 1024))
+    encoder, whole, images = Encoder().eval(), Encoder().state_dict(), torch.randn(2, 1, 64, 64, 64)
+    fitted(encoder, images)
     encoder.load_state_dict({name: each for name, each in whole.items() if name.startswith("blocks.")})
-    features = torch.randn(2, 1024)
-    assert torch.equal(encoder.axis(features), features)
+    assert torch.equal(encoder(images), encoder.features(images))
     with pytest.raises(RuntimeError, match=r"axis\.gain"):
         encoder.load_state_dict({name: each for name, each in whole.items() if name != "axis.gain"})
 

@@ -9,7 +9,7 @@ from stand_in import write_cohort
 from lne.pipeline.cohort.pairs import pairs_of
 from lne.pipeline.embed.writer import paces
 from lne.pipeline.preprocess.volumes import read_volume
-from lne.pipeline.train import axis, run, train
+from lne.pipeline.train import run, train
 from lne.pipeline.train.rescan import RandRescan
 
 
@@ -17,7 +17,6 @@ def test_unseen_subjects_age_a_year_a_year_and_twice_that_if_their_visits_are_tw
     lne, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(run, "write_summary", lambda *_: None)
-    monkeypatch.setattr(axis, "RESCANS_PER_SCAN", 2)
     write_cohort(tmp_path, 48)
     rows = pd.read_csv(tmp_path / "cohort.csv").drop(columns="age").query("years in (0, 3)")
     rows[:-4].to_csv(tmp_path / "seen.csv", index=False)
