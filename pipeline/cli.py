@@ -51,6 +51,10 @@ def _end(wrote: str, then: Iterable[object] = (), failures: dict[str, str] | Non
     raise typer.Exit(1 if failures else 0)
 
 
+def _as_option(modality: str) -> list[str]:
+    return ["--modality", modality] * (modality != "t1w")
+
+
 def _failures(qc: Any) -> dict[str, str]:
     failed = qc[qc.status == "failed"] if "status" in qc else qc[:0]
     return {f"{row.subject!r} session {row.session!r}": row.reason for row in failed.itertuples()}
@@ -80,6 +84,7 @@ def simulate(
         float | None, Option(min=1, max=4, help="Made heads' voxel in mm. By default 2.")
     ] = None,
     workers: Workers = None,
+    modality: str = "t1w",
 ) -> None:
     """Write a raw longitudinal cohort with known truth."""
     from .cohort import announce
@@ -88,8 +93,12 @@ def simulate(
     if source is not None:
         announce(source, raw=True)
     settings: dict[str, Any] = {"subjects": subjects, "visits": visits, "seed": seed, "spacing": spacing}
-    failures = simulate(out, source=source, workers=workers, **settings)
-    _end(f"simulated scans, cohort.csv and truth.csv to {out}.", ["lne", "preprocess", out, "DATA"], failures)
+    failures = simulate(out, source=source, modality=modality, workers=workers, **settings)
+    _end(
+        f"simulated scans, cohort.csv and truth.csv to {out}.",
+        ["lne", "preprocess", out, "DATA", *_as_option(modality)],
+        failures,
+    )
 
 
 @app.command()
@@ -102,7 +111,7 @@ def cohort(
     no_images: Annotated[bool, Option("--no-images", help="Check the table alone.")] = False,
 ) -> None:
     """Check a cohort, and print its canonical table."""
-    from .cohort import as_csv, check, save
+    from .cohort import Source, as_csv, check, save
 
     table, missing = check(source, images=not no_images)
     if output is None:
@@ -111,7 +120,8 @@ def cohort(
         save(table, output, source)
         console.print(f"Wrote {output}")
         if (table.image != "").any():
-            console.print(f"Next: {shlex.join(['lne', 'preprocess', str(output), 'DATA'])}")
+            then = ["lne", "preprocess", str(output), "DATA", *_as_option(Source.of(source).modality)]
+            console.print(f"Next: {shlex.join(then)}")
     raise typer.Exit(1 if missing else 0)
 
 
@@ -131,12 +141,12 @@ def preprocess(
         list[str] | None,
         Option(metavar="STEPS", help="What the scans have already had: denoise, bias, strip, register."),
     ] = None,
-    template: Annotated[Path | None, Option(help="Register to this T1w image, not to ICBM152.")] = None,
+    template: Annotated[Path | None, Option(help="Register to this image, not to ICBM152.")] = None,
     timeout: Annotated[
         float | None, Option(min=0.01, metavar="MINUTES", help="For one scan. By default 10, or 90 for ants.")
     ] = None,
 ) -> None:
-    """Turn raw T1-weighted scans into 64³ volumes, and judge each."""
+    """Turn raw T1-weighted scans, FA maps or diffusion series into 64³ volumes, and judge each."""
     from .cohort import announce
     from .preprocess import preprocess
 
@@ -205,8 +215,9 @@ def embed(
     """Write z for each scan, raw or preprocessed, and the speed of each pair."""
     from .cohort import announce
     from .embed import embed
+    from .model import TrainedModel
 
-    announce(source)
+    announce(TrainedModel(model).reading(source))
     qc = embed(model, source, out, workers=workers)
     pace = "pace.csv, " * (out / "pace.csv").exists()
     _end(f"embeddings.csv, trajectories.csv, {pace}cautions.csv and qc.csv to {out}.", failures=_failures(qc))

@@ -18,6 +18,9 @@ def _option(kind: Any, text: str, *names: str, **more: Any) -> Any:
 _ORDER = {"metavar": "dmy|mdy|ymd"}
 _ROLE = {"metavar": "ROLE=NAME"}
 OPTIONS = {
+    "modality": _option(
+        str, "By default t1w, or the model's. fa: ready FA maps. dwi: diffusion series.", metavar="t1w|fa|dwi"
+    ),
     "images": _option(Path, "Find each row's scan in this folder, by its IDs.", metavar="DIR"),
     "pattern": _option(str, "How scans in --images are named, as in '{subject}/{session}/*T1*'."),
     "columns": _option(list[str], "The column for a role, as in subject=PTID.", "--column", **_ROLE),
@@ -53,6 +56,10 @@ def reads_source(command: Callable[..., None]) -> Callable[..., None]:
 
         given = {name: value for name in OPTIONS if (value := arguments.pop(name)) not in (None, [])}
         given |= {name: _roles(value) for name, value in given.items() if isinstance(value, list)}
+        if "modality" in given:
+            given["modality"] = given["modality"].strip().lower()
+        if "modality" in signature.parameters:
+            arguments["modality"] = given.pop("modality", "t1w")
         if source is None and given:
             raise RefusalError("The options that say how to read a cohort need --from.")
         command(source=source and Source(source, **given), **arguments)
@@ -62,7 +69,7 @@ def reads_source(command: Callable[..., None]) -> Callable[..., None]:
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
         for name, annotation in OPTIONS.items()
     ]
-    parameters = [*signature.parameters.values(), *added]
+    parameters = [*(each for name, each in signature.parameters.items() if name not in OPTIONS), *added]
     vars(with_options)["__signature__"] = signature.replace(parameters=parameters)
     with_options.__annotations__ = command.__annotations__ | OPTIONS
     return with_options

@@ -4,14 +4,18 @@ import hashlib
 import io
 import json
 import pickle
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from ..models import Encoder
+from ..preprocessing.recipe import MODALITIES
+from .cohort import AnySource, Source
 from .errors import RefusalError
 from .folder import MANIFEST, read_manifest, replacing
+from .preprocess.settings import modality_of
 
 KIND = "a training run"
 WEIGHTS = "models/model.pt"
@@ -68,8 +72,23 @@ class TrainedModel:
             raise RefusalError(f"{folder} has a damaged {WEIGHTS} or {FINGERPRINTS}. Restore it.") from error
         self.settings: dict[str, Any] = manifest["settings"]
         self.recipe: str = self.settings["recipe"]
+        self.modality = modality_of(self.recipe)
+
+    def require_modality(self, modality: str) -> None:
+        if modality != self.modality:
+            raise RefusalError(
+                f"The model is for {MODALITIES[self.modality]} (modality {self.modality}), and these are "
+                f"{MODALITIES.get(modality, 'unknown')} ({modality}). Train a model on that modality."
+            )
+
+    def reading(self, source: AnySource) -> Source:
+        """Return a source that is read in this model's modality. One that names another is refused."""
+        if (source := Source.of(source)).modality != "t1w":
+            self.require_modality(source.modality)
+        return replace(source, modality=self.modality)
 
     def require_recipe(self, recipe: str) -> None:
+        self.require_modality(modality_of(recipe))
         if recipe != self.recipe:
             raise RefusalError(
                 f"The model was trained on volumes of the recipe {self.recipe!r}, and these have {recipe!r}. "

@@ -1,6 +1,9 @@
 """Reading NIfTI and MGZ files, and writing NIfTI."""
 
+import math
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -29,6 +32,15 @@ _DAMAGE = (
 
 def read_file(path: Path) -> Stored:
     """Read a file that nibabel knows, if its header describes one oriented scan of a head's size."""
+    with opened(path) as image:
+        check_shape(image.shape)
+        affine, notes = placement(image)
+        return Stored(volumes_of(image, [0])[0], affine, notes)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Any]:
+    """Yield a file's image. Damage that shows while it is read becomes an `UnusableScanError`."""
     if path.stat().st_size == 0:
         raise UnusableScanError("the file is empty")
     try:
@@ -37,12 +49,9 @@ def read_file(path: Path) -> Stored:
             raise UnusableScanError(f"{NO_ORIENTATION} (it is Analyze, not NIfTI)")
         if not isinstance(image, nibabel.Nifti1Pair | nibabel.MGHImage):
             raise ImageFileError
-        check_shape(image.shape)
         if image.get_data_dtype().kind not in "iuf":
             raise UnusableScanError(f"expected real-valued voxels, got {image.get_data_dtype()}")
-        affine, notes = _mgh_affine(image) if isinstance(image, nibabel.MGHImage) else _nifti_affine(image)
-        check_affine(affine, image.shape)
-        return Stored(_voxels(image), affine, notes)
+        yield image
     except (UnusableScanError, PermissionError):
         raise
     except FileNotFoundError as error:
@@ -55,14 +64,26 @@ def read_file(path: Path) -> Stored:
         raise UnusableScanError(f"the file is truncated or damaged ({type(error).__name__})") from error
 
 
-def _voxels(image: Any) -> np.ndarray:
+def placement(image: Any) -> tuple[np.ndarray, list[str]]:
+    """Return the map to RAS millimetres, and what was doubtful about it."""
+    affine, notes = _mgh_affine(image) if isinstance(image, nibabel.MGHImage) else _nifti_affine(image)
+    check_affine(affine, image.shape)
+    return affine, notes
+
+
+def volumes_of(image: Any, numbers: list[int]) -> np.ndarray:
+    """Return these of an image's volumes, as (N, X, Y, Z)."""
     proxy = image.dataobj
-    layout = (proxy.shape[:3], proxy.dtype, proxy.offset, proxy.slope, proxy.inter)
+    shape, count = tuple(map(int, proxy.shape[:3])), math.prod(map(int, proxy.shape[3:]))
+    size, volumes = math.prod(shape) * proxy.dtype.itemsize, np.empty((len(numbers), *shape), np.float32)
     with ImageOpener(image.file_map["image"].filename) as file:
-        voxels = np.asarray(ArrayProxy(file, layout, mmap=False), np.float32)
+        for volume, number in zip(volumes, numbers, strict=True):
+            layout = (shape, proxy.dtype, proxy.offset + number * size, proxy.slope, proxy.inter)
+            volume[:] = np.asarray(ArrayProxy(file, layout, mmap=False), np.float32)
         # gzip tests its checksum only at the end of the file, where nibabel never arrives.
+        file.seek(proxy.offset + count * size)
         file.read(2**20)
-    return voxels
+    return volumes
 
 
 def _mgh_affine(image: Any) -> tuple[np.ndarray, list[str]]:

@@ -16,8 +16,8 @@ NEAR_MM = 10.0
 JUDGED_BY = ("contrast", "brain_ml", "stretch", "coverage")
 
 
-def place_template(image: torch.Tensor) -> tuple[Template, np.ndarray]:
-    """Return a T1-weighted template's brain where the grid is, and the rigid map that put it there.
+def place_template(image: torch.Tensor, modality: str) -> tuple[Template, np.ndarray]:
+    """Return a template's brain where the grid is, and the rigid map that put it there.
 
     A template that already lies in MNI space keeps its coordinates, so that its atlases fit the volumes.
     One that still has its skull is stripped.
@@ -25,9 +25,10 @@ def place_template(image: torch.Tensor) -> tuple[Template, np.ndarray]:
     voxels = voxels_of(image).clamp_(min=0).numpy()
     signal_ml = np.count_nonzero(voxels) * abs(np.linalg.det(affine_of(image))) / 1000
     stripped = ["strip"] if signal_ml < LIMITS["brain_ml"].usable[1] else []
-    visit = Recipe(skip=frozenset(["denoise", "bias", *stripped])).prepare(image)
-    metrics = measure(visit, finish_alone(visit))
-    status, reason = judge({name: metrics[name] for name in JUDGED_BY})
+    recipe = Recipe(skip=frozenset(["denoise", "bias", *stripped]), modality=modality)
+    visit = recipe.prepare(image)
+    metrics = measure(visit, finish_alone(visit), recipe)
+    status, reason = judge({name: metrics[name] for name in JUDGED_BY}, recipe)
     if status == "failed":
         raise UnusableScanError(reason)
     move = np.linalg.inv(rigid_part(np.linalg.inv(visit.to_template), GRID_CENTRE))

@@ -1,5 +1,7 @@
 """Reading a raw scan, whichever format it has."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -20,16 +22,22 @@ def read_scan(path: str | Path) -> MetaTensor:
     Raises:
         UnusableScanError: the file is missing or damaged, or is not one oriented 3D scan of a head's size.
     """
-    if path == "":
-        raise UnusableScanError("no scan is named or was found for this row")
-    path = Path(path)
-    try:
-        if not (path.is_file() or path.is_dir()):
-            raise UnusableScanError("the file does not exist")
+    with readable(path) as path:
         voxels, affine, notes = read_series(path) if path.is_dir() else read_file(path)
-    except OSError as error:
-        raise UnusableScanError(f"the file is not readable ({error.strerror})") from error
     tensor = torch.from_numpy(np.ascontiguousarray(voxels, np.float32))[None]
     image = MetaTensor(tensor, affine=torch.from_numpy(affine))
     image.meta["notes"] = "; ".join(notes)
     return image
+
+
+@contextmanager
+def readable(path: str | Path) -> Iterator[Path]:
+    """Yield a path that exists. What the system refuses while it is read becomes an `UnusableScanError`."""
+    if path == "":
+        raise UnusableScanError("no scan is named or was found for this row")
+    try:
+        if not (Path(path).is_file() or Path(path).is_dir()):
+            raise UnusableScanError("the file does not exist")
+        yield Path(path)
+    except OSError as error:
+        raise UnusableScanError(f"the file is not readable ({error.strerror})") from error

@@ -12,14 +12,17 @@ from .affine_fit import rigid_part
 from .correct_bias import CorrectBias
 from .denoise import Denoise
 from .errors import UnusableScanError
+from .fa import fa_brain, require_no_fa
 from .register_affine import fit_to_template
 from .sampling import crop, resample
 from .scan import affine_of, bounding_box, foreground, like, spacing_of, voxels_of
 from .strip_skull import StripSkull
+from .template import FA_TEMPLATE
 from .visit import Visit
 
 TOOLS = ("fast", "ants")
 STEPS = ("denoise", "bias", "strip", "register")
+MODALITIES = {"t1w": "T1-weighted scans", "fa": "FA maps", "dwi": "FA maps from diffusion series"}
 MARGIN_MM = 15
 
 
@@ -31,19 +34,33 @@ class Recipe:
         tools: `fast` for this package's transforms, or `ants` for ANTs' and deepbet's defaults.
         skip: those of `STEPS` that are left out.
         template: a file that holds what `place_template` made, or None for ICBM152.
+        modality: one of `MODALITIES`. For `dwi`, as for `fa`, the images that it is given are FA maps.
     """
 
     tools: str = "fast"
     skip: frozenset[str] = frozenset()
     template: str | None = None
+    modality: str = "t1w"
+
+    @property
+    def is_fa(self) -> bool:
+        return self.modality != "t1w"
+
+    @property
+    def standard(self) -> str | None:
+        """ICBM152 in this modality, as `template_at` names it."""
+        return FA_TEMPLATE if self.is_fa else None
 
     def prepare(self, image: torch.Tensor, mask: torch.Tensor | None = None) -> Visit:
         """Do the steps that need no other visit. `mask` is the brain, on any grid in the scan's space."""
         image = admit(image)
         affine, clean = affine_of(image), self._by_ants if self.tools == "ants" else self._fast
-        head, brain = clean(image, mask)
+        if not self.is_fa:
+            require_no_fa(voxels_of(image).numpy(), affine)
+        head, brain = self._fa(image, mask) if self.is_fa else clean(image, mask)
         to_template = self.register(head * brain, affine)
-        if mask is None and not np.array_equal(io_orientation(to_template @ affine), io_orientation(affine)):
+        turned = not np.array_equal(io_orientation(to_template @ affine), io_orientation(affine))
+        if turned and mask is None and not self.is_fa:
             # The head does not lie as its header says, and the skull stripper knows only upright heads.
             head, brain = clean(
                 like(image, voxels_of(image), rigid_part(to_template, (0, 0, 0)) @ affine), None
@@ -59,8 +76,13 @@ class Recipe:
         if self.tools == "ants":
             from . import ants_steps
 
-            return ants_steps.fit_to_template(brain, affine, self.template)
-        return fit_to_template(brain, affine, self.template)
+            return ants_steps.fit_to_template(brain, affine, self.template or self.standard)
+        return fit_to_template(brain, affine, self.template or self.standard)
+
+    def _fa(self, image: torch.Tensor, mask: torch.Tensor | None) -> tuple[np.ndarray, np.ndarray]:
+        voxels, affine = voxels_of(image).numpy(), affine_of(image)
+        brain = fa_brain(voxels, affine, None if mask is None else mask_on(mask, voxels.shape, affine))
+        return np.minimum(voxels, 1) * brain, brain
 
     def _fast(self, image: torch.Tensor, mask: torch.Tensor | None) -> tuple[np.ndarray, np.ndarray]:
         """The skull goes before N4, so that scalp fat and neck do not bend the field fitted to the brain."""
@@ -86,14 +108,21 @@ class Recipe:
         self, image: torch.Tensor, mask: torch.Tensor | None, stripper: StripSkull, raw: torch.Tensor
     ) -> np.ndarray:
         if mask is not None:
-            inside = (voxels_of(mask).numpy() > 0).astype(np.float32)
-            brain = resample(inside, affine_of(mask), image.shape[1:], affine_of(image)) > 0.5
-            if not brain.any():
-                raise UnusableScanError("its mask is empty or lies elsewhere: check that it is this scan's")
-            return brain
+            return mask_on(mask, image.shape[1:], affine_of(image))
         if "strip" in self.skip:
             # Denoising spreads a stripped brain's edge, so the outline is read off the scan as it came.
             voxels = voxels_of(raw).numpy()
             foreground(voxels)
             return ndimage.binary_fill_holes(voxels > 0)
         return stripper.mask(image)
+
+
+DEFAULT = Recipe()
+
+
+def mask_on(mask: torch.Tensor, shape: tuple[int, ...], affine: np.ndarray) -> np.ndarray:
+    """Return a user's mask on a scan's grid."""
+    brain = resample((voxels_of(mask).numpy() > 0).astype(np.float32), affine_of(mask), shape, affine) > 0.5
+    if not brain.any():
+        raise UnusableScanError("its mask is empty or lies elsewhere: check that it is this scan's")
+    return brain

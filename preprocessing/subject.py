@@ -1,6 +1,7 @@
 """Aligning a subject's visits to each other, so that what differs between their volumes is the brain."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from nibabel.affines import apply_affine
@@ -88,11 +89,17 @@ class AlignedVisits:
         dark = np.clip((BRIGHT - np.max(self.heads, axis=0)) / 0.2, 0, 1)
         return np.maximum(self.mask, near * dark)
 
+    def _shadings(self, to_template: np.ndarray) -> list[Any]:
+        tissue = (self.mask > 0.99) & self.seen_by_all & (np.min(self.heads, axis=0) > 0.5)
+        logs, affine = log_shading(np.array(self.heads), tissue, AFFINE)
+        return [np.exp(resample(each, to_template @ affine, GRID_SHAPE, grid_affine())) for each in logs]
+
     def finish(self, recipe: Recipe) -> list[Volume]:
         """Resample each visit once, with one mask and one affine to the template, and z-score it."""
         # What one visit lacks, by its field of view or by an earlier stripping, must be missing from all.
         # Else it would pass for change.
-        mask, kept = (self.common_mask,) * 2 if "strip" in recipe.skip else (self.mask, self.with_rim())
+        stripped = recipe.is_fa or "strip" in recipe.skip
+        mask, kept = (self.common_mask,) * 2 if stripped else (self.mask, self.with_rim())
         mask, kept = (blur(each * self.seen_by_all, AFFINE, 0.5) for each in (mask, kept))
         if len(self.visits) > 1:
             to_template = recipe.register(np.mean(self.heads, axis=0) * mask, AFFINE)
@@ -102,8 +109,8 @@ class AlignedVisits:
             mask_onto_grid(mask, to_template @ AFFINE),
             onto_grid(kept, to_template @ AFFINE),
         )
-        tissue = (self.mask > 0.99) & self.seen_by_all & (np.min(self.heads, axis=0) > 0.5)
-        shadings, shading_affine = log_shading(np.array(self.heads), tissue, AFFINE)
+        # FA has no shading: a smooth difference between its visits is the brain's.
+        shadings = [np.float32(1)] * len(self.visits) if recipe.is_fa else self._shadings(to_template)
         volumes = []
         for visit, pose, shading in zip(self.visits, self.poses, shadings, strict=True):
             scanner_to_template = to_template @ np.linalg.inv(pose)
@@ -112,7 +119,7 @@ class AlignedVisits:
             brain = onto_grid(visit.head * own_kept, affine)
             # The mask's edge falls differently on each visit's voxels; this ratio makes it the same edge.
             brain *= (grid_kept + 1e-3) / (onto_grid(own_kept, affine) + 1e-3)
-            brain /= np.exp(resample(shading, to_template @ shading_affine, GRID_SHAPE, grid_affine()))
+            brain /= shading
             volumes.append(Volume.of(brain, grid_mask, scanner_to_template))
         return volumes
 

@@ -8,10 +8,14 @@ import numpy as np
 from nibabel.affines import from_matvec
 from nilearn import datasets
 
+from .sampling import blur
+
 GRID_SIZE = 64
 GRID_SPACING = 3.0
 GRID_CENTRE = (0.0, -17.0, 6.0)
 GRID_SHAPE = (GRID_SIZE,) * 3
+FA_TEMPLATE = "FA"
+"""In place of a template's path: `fa_template`."""
 
 
 class Template(NamedTuple):
@@ -46,9 +50,20 @@ def load_template(kind: Literal["t1w", "grey", "white"] = "t1w") -> Template:
 
 
 @cache
+def fa_template() -> Template:
+    """Return FA as ICBM152's tissue maps suggest it: low in grey matter, and highest deep in the white."""
+    (grey, affine), (white, _) = load_template("grey"), load_template("white")
+    voxels = (0.05 + 0.09 * grey + white * (0.12 + 0.35 * blur(white, affine, 3.0) ** 2)) * (
+        load_template().voxels > 0
+    )
+    voxels.flags.writeable = False
+    return Template(voxels, affine)
+
+
+@cache
 def template_at(path: str | None) -> Template:
-    """Return the brain to register to: ICBM152, or a file that holds what `place_template` made."""
-    if path is None:
-        return load_template()
-    image = nibabel.Nifti1Image.from_filename(path)
+    """Return the brain to register to: ICBM152, its FA, or a file that `place_template` made."""
+    if path in (None, FA_TEMPLATE):
+        return fa_template() if path else load_template()
+    image = nibabel.Nifti1Image.from_filename(str(path))
     return Template(np.array(image.dataobj, dtype=np.float32, order="C"), image.affine)

@@ -168,7 +168,8 @@ class BidsFolder:
 
         @cache
         def sidecars(folder: Path) -> list[tuple[set[str], dict[str, Any]]]:
-            paths = sorted((self.root / folder).glob("*T1w.json"), key=lambda path: len(path.name))
+            suffix = {"t1w": "T1w", "fa": "", "dwi": "dwi"}[self.choices.modality]
+            paths = sorted((self.root / folder).glob(f"*{suffix}.json"), key=lambda path: len(path.name))
             return [(set(path.stem.split("_")), self._json(path)) for path in paths]
 
         found: dict[str, list[str]] = {"scanner": [], "field_strength": []}

@@ -41,7 +41,24 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-ROLES = {role: [{key(role)}, *(set(g.split()) for g in usual.split("|"))] for role, usual in _USUAL.items()}
+def _roles(usual: dict[str, str]) -> dict[str, list[set[str]]]:
+    return {role: [{key(role)}, *(set(g.split()) for g in names.split("|"))] for role, names in usual.items()}
+
+
+ROLES = _roles(_USUAL)
+_ANY_IMAGE = "imagepath imagefile path filepath filename file nifti"
+_DIFFUSION = {
+    "image": f"dwi dwipath dwifile dti diffusion | {_ANY_IMAGE}",
+    "bval": "bvals bvalpath bvalfile",
+    "bvec": "bvecs bvecpath bvecfile",
+    "t1w": "t1 t1path t1wpath anat",
+    "phase_encoding": "phaseencodingdirection phaseencodingaxis pedir",
+}
+ROLES_BY_MODALITY = {
+    "t1w": ROLES,
+    "fa": ROLES | _roles({"image": f"{_ANY_IMAGE} | fa famap fapath fafile"}),
+    "dwi": ROLES | _roles(_DIFFUSION),
+}
 _ROLE_OF = {name: role for role, groups in ROLES.items() for group in groups for name in group}
 
 
@@ -62,11 +79,20 @@ class Choices(NamedTuple):
     columns: Mapping[str, str]
     date_order: str | None
     option: str = "--"
+    modality: str = "t1w"
+
+    @property
+    def roles(self) -> dict[str, list[set[str]]]:
+        return ROLES_BY_MODALITY[self.modality]
 
     def check(self) -> None:
-        if unknown := [role for role in self.columns if role not in ROLES]:
+        if self.modality not in ROLES_BY_MODALITY:
             raise RefusalError(
-                f"{self.option}column knows no {unknown[0]!r}. Choose from {', '.join(ROLES)}."
+                f"--modality is {self.modality!r}; choose from {', '.join(ROLES_BY_MODALITY)}."
+            )
+        if unknown := [role for role in self.columns if role not in self.roles]:
+            raise RefusalError(
+                f"{self.option}column knows no {unknown[0]!r}. Choose from {', '.join(self.roles)}."
             )
         if self.date_order not in (None, *DATE_ORDERS):
             raise RefusalError(
@@ -109,7 +135,7 @@ def recognise(names: Iterable[str], choices: Choices, where: object) -> dict[str
                 f"{where} has no column {name!r}. Its columns are {some(map(repr, keys), 30)}."
             )
         taken |= {role: alike[0]} if name else {}
-    for role, groups in ROLES.items():
+    for role, groups in choices.roles.items():
         if role in ("age", "date") and not canonical:
             # Beside `scan_date`, a plain `date` may well be that of something else.
             groups = [groups[0] | groups[1], *groups[2:]]
@@ -121,7 +147,7 @@ def recognise(names: Iterable[str], choices: Choices, where: object) -> dict[str
                 f"Say which, as in {choices.option}column {f'{role}={claims[0]}'!r}."
             )
         taken |= {role: claims[0]} if claims else {}
-    return {role: taken[role] for role in ROLES if role in taken}
+    return {role: taken[role] for role in choices.roles if role in taken}
 
 
 def interpret(
@@ -134,7 +160,7 @@ def interpret(
             roles[role] = numbers(cells, role, text[ROW], findings)
         elif role in DATES:
             roles[role] = dates(cells, text[ROW], findings, choices.date_order, f"{choices.option}date-order")
-    reserved = {key(role) for role in ROLES}
+    reserved = {key(role) for role in choices.roles}
     replaced = {name: role for role, name in taken.items() if role in FIRST[:3] or key(name) in reserved}
     table = set_aside(text, [name for name in text if key(name) in reserved and name not in replaced])
     return table.rename(columns=replaced).assign(**roles)

@@ -8,21 +8,24 @@ from ..errors import RefusalError
 from .bids import BidsFolder
 from .cells import day_of
 from .columns import DATES, NUMBERS, Choices
+from .diffusion import t1w_of_sessions
 from .findings import ROW, Findings, some
-from .scans import ADNI_PATH, BIDS_NAME, find_scans, is_other_contrast, stem
+from .scans import ADNI_PATH, BIDS_NAME, NAMES, find_scans, is_other_contrast, stem
 from .timing import CAUTION, UNKNOWN, has_time
 
 
 def read_folder(path: Path, choices: Choices, findings: Findings, *, need_images: bool) -> pd.DataFrame:
     """Return the scans at `path`, with `image` relative to it or, for a single file, to its folder."""
-    names = [path.name] if path.is_file() else find_scans(path)
+    names = [path.name] if path.is_file() else find_scans(path, choices.modality)
     table = pd.DataFrame(
-        [row for name in names if (row := _from_name(name, path))],
+        [row for name in names if (row := _from_name(name, path, choices.modality))],
         columns=["subject", "session", "date", "image", "_kind"],
     ).astype({"subject": str, "session": str, "date": float, "image": str})
     table[ROW], kinds = table.image, table.pop("_kind")
     if len(table) < len(names):
-        findings.notes.append(f"{len(names) - len(table)} scans are no T1-weighted MRI, and are left out.")
+        findings.notes.append(
+            f"{len(names) - len(table)} scans are no {NAMES[choices.modality]} MRI, and are left out."
+        )
     if (kinds == "loose").sum() > 1:
         findings.warnings.append(
             f"{(kinds == 'loose').sum()} scans have neither BIDS nor ADNI names, so each is a subject of its "
@@ -35,10 +38,14 @@ def read_folder(path: Path, choices: Choices, findings: Findings, *, need_images
         if table.empty and not need_images and len(dataset.sessions):
             table = dataset.sessions[["subject", "session", ROW]].assign(image="")
         table = dataset.describe(table) if len(table) else table
+        if choices.modality == "dwi" and "t1w" not in choices.columns:
+            table["t1w"] = t1w_of_sessions(table, path)
     elif any(choices.columns.values()):
         raise RefusalError(f"{path} has no table for --column to choose from.")
     if table.empty:
-        raise RefusalError(f"{path} holds neither cohort.csv nor T1-weighted NIfTI, MGZ or DICOM scans.")
+        raise RefusalError(
+            f"{path} holds neither cohort.csv nor {NAMES[choices.modality]} NIfTI, MGZ or DICOM scans."
+        )
     text = [name for name in table if name not in (*NUMBERS, *DATES)]
     return (
         table.astype(dict.fromkeys(text, object))
@@ -47,12 +54,12 @@ def read_folder(path: Path, choices: Choices, findings: Findings, *, need_images
     )
 
 
-def _from_name(name: str, root: Path) -> tuple[str, str, float | None, str, str] | None:
+def _from_name(name: str, root: Path, modality: str) -> tuple[str, str, float | None, str, str] | None:
     if bids := BIDS_NAME.fullmatch(stem(name.rpartition("/")[2])):
         return f"sub-{bids['subject']}", bids["session"] or "", None, name, "bids"
     if adni := ADNI_PATH.search(f"{root.resolve().name}/{name}"):
         row = adni["subject"], adni["date"], day_of(adni["date"]), name, "adni"
-        return None if is_other_contrast(adni["description"]) else row
+        return None if is_other_contrast(adni["description"], modality) else row
     return stem(root.resolve().name if name == "." else name), "", None, name, "loose"
 
 

@@ -14,6 +14,7 @@ from ..errors import RefusalError
 from .cells import day_of, iso_dates
 from .findings import ROW, Findings, some
 from .scans import ADNI_PATH, BIDS_NAME, find_scans, is_other_contrast, stem
+from .source import Source
 from .timing import DAYS_PER_YEAR
 
 MAX_WORDS_IN_ID = 8
@@ -30,15 +31,16 @@ class Named(NamedTuple):
     phrases: set[str]
 
 
-def with_images(
-    table: pd.DataFrame, folder: Path, pattern: str | None, window: int, findings: Findings
-) -> pd.DataFrame:
-    """Add `image`, relative to `folder` and empty if there is none. A repeat adds a row."""
-    scans = find_scans(folder)
+def with_images(table: pd.DataFrame, source: Source, findings: Findings) -> pd.DataFrame:
+    """Add `image`, relative to the source's `images` and empty if there is none. A repeat adds a row."""
+    folder, pattern = Path(source.images or ""), source.pattern
+    scans = find_scans(folder, source.modality)
     if not scans:
         raise RefusalError(f"{folder} holds no NIfTI, hdr/img or MGZ file and no DICOM folder.")
     text = table.assign(date=iso_dates(table.date)) if "date" in table else table
-    matches = _by_pattern(text, scans, pattern) if pattern else _by_ids(text, scans, findings)
+    matches = (
+        _by_pattern(text, scans, pattern) if pattern else _by_ids(text, scans, source.modality, findings)
+    )
     for row, paths in zip(table[ROW], matches, strict=True):
         if len({_RUN.sub("", stem(path)) for path in paths}) > 1:
             findings.problems.append(f"{row}: {len(paths)} scans fit this row: {some(paths, 3)}. {_ADVICE}")
@@ -50,7 +52,7 @@ def with_images(
         findings.notes.append(f"{len(unused)} scans in {folder} fit no row: {some(unused, 2)}.")
     table = table.assign(image=[paths or [""] for paths in matches]).explode("image", ignore_index=True)
     table["image"] = table.image.astype(str)
-    return _dated_by_tree(table, window, findings) if "date" in table else table
+    return _dated_by_tree(table, source.label_window, findings) if "date" in table else table
 
 
 def _phrases(path: str) -> list[tuple[str, int, int]]:
@@ -78,7 +80,7 @@ def _owners(path: str, phrases: list[tuple[str, int, int]], subjects: set[str]) 
     }
 
 
-def _by_ids(table: pd.DataFrame, scans: list[str], findings: Findings) -> list[list[str]]:
+def _by_ids(table: pd.DataFrame, scans: list[str], modality: str, findings: Findings) -> list[list[str]]:
     """Among a subject's scans take those with the row's scan ID, or else its session or date, in the path."""
     subjects, theirs, by_scan_id = set(table.subject), defaultdict(list), defaultdict(list)
     scan_ids = set(table.get("scan_id", ()))
@@ -105,23 +107,23 @@ def _by_ids(table: pd.DataFrame, scans: list[str], findings: Findings) -> list[l
     for subject, scan_id, session, date, alone in rows.itertuples(index=False):
         if scan_id:
             paths = [path for path, owners in by_scan_id[scan_id] if owners <= {subject}]
-            paths = [path for path in paths if _may_be_t1w(path, subject, session)]
+            paths = [path for path in paths if _may_be(path, subject, session, modality)]
         elif any(scan_ids):
             paths = []
         else:
-            own = [scan for scan in theirs[subject] if _may_be_t1w(scan.path, subject, session)]
+            own = [scan for scan in theirs[subject] if _may_be(scan.path, subject, session, modality)]
             paths = _of_visit(own, session.lower(), date, alone)
         matches.append(paths)
     return matches
 
 
-def _may_be_t1w(path: str, subject: str, session: str) -> bool:
+def _may_be(path: str, subject: str, session: str, modality: str) -> bool:
     """Folders above the subject's do not count, nor do IDs: PD may be a group, and T2 a time point."""
-    if not is_other_contrast(path):
+    if not is_other_contrast(path, modality):
         return True
     below = path[path.rfind("/", 0, max(path.find(subject), 0)) + 1 :]
     ids = "|".join(re.escape(each) for each in (subject, session) if each)
-    return not is_other_contrast(re.sub(rf"(?<![^\W_])({ids})(?![^\W_])", "", below))
+    return not is_other_contrast(re.sub(rf"(?<![^\W_])({ids})(?![^\W_])", "", below), modality)
 
 
 def _as_scan_ids(phrase: str) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from ..progress import console
 from .columns import FIRST
 from .content import copies
 from .findings import ROW, Findings, capped
-from .reading import PATHS, PROBLEMS_SHOWN, examine, table_path
+from .reading import PROBLEMS_SHOWN, examine, path_columns, table_path
 from .source import AnySource, Source
 from .summary import summary
 from .table import write_table
@@ -21,7 +21,7 @@ def check(source: AnySource, *, images: bool = True) -> tuple[pd.DataFrame, int]
     findings = Findings()
     table = examine(Source.of(source), findings, need_images=images)
     if images:
-        for name in table.filter(PATHS):
+        for name in path_columns(table, source):
             findings.missing += [
                 f"{row}: {path or f'no scan was found for subject {subject!r}'}"
                 for row, subject, path in zip(table[ROW], table.subject, table[name], strict=True)
@@ -60,6 +60,7 @@ def save(table: pd.DataFrame, path: Path, source: AnySource) -> None:
             raise RefusalError(f"{path} is an input, or no table of `lne cohort`. Give -o another name.")
     start = path.parent.resolve()
     relative = {
-        name: [cell and os.path.relpath(cell, start) for cell in table[name]] for name in table.filter(PATHS)
+        name: [cell and os.path.relpath(cell, start) for cell in table[name]]
+        for name in path_columns(table, source)
     }
     write_table(table.assign(**relative), path)

@@ -8,7 +8,7 @@ from ..errors import RefusalError
 from .cells import present
 from .columns import Choices, describe, interpret, key, read_with, recognise
 from .findings import Findings, some
-from .scans import is_other_contrast
+from .scans import NAMES, is_other_contrast
 
 _ADNIMERGE = {"yearsbl", "examdatebl", "dxbl", "monthbl"}
 _IDA_COLLECTION = {"imagedataid", "acqdate", "modality", "description"}
@@ -27,7 +27,7 @@ def read_layout(
         findings.notes.append(f"{path.name} is laid out as ADNIMERGE, whose AGE is the age at baseline.")
     elif any(layout <= set(names) for layout in (_IDA_COLLECTION, _IDA_SEARCH)):
         findings.notes.append(f"{path.name} is laid out as an export of the IDA, which holds ADNI.")
-        text = _structural(text, names, findings)
+        text = _of_modality(text, names, choices.modality, findings)
         # The IDA writes the month first, but a spreadsheet may have saved the file again in its own way.
         if "date" in taken and present(text[taken["date"]]).str.fullmatch(_MONTH_FIRST).all():
             choices = choices._replace(date_order=choices.date_order or "mdy")
@@ -48,11 +48,12 @@ def _has_baseline_age(text: pd.DataFrame, taken: dict[str, str]) -> bool:
     return bool((present(text[taken["age"]]).groupby(text[taken["subject"]]).nunique() <= 1).all())
 
 
-def _structural(text: pd.DataFrame, names: dict[str, str], findings: Findings) -> pd.DataFrame:
-    """Leave out PET, other sequences and masks, which would pass for repeats of the T1-weighted scan."""
+def _of_modality(text: pd.DataFrame, names: dict[str, str], wanted: str, findings: Findings) -> pd.DataFrame:
+    """Leave out PET, other sequences and masks, which would pass for repeats of the wanted scan."""
     modality, description = text[names["modality"]].str.upper(), text[names["description"]]
-    other = ~modality.isin(("MRI", "MR", "")) | description.map(is_other_contrast).astype(bool)
+    named_otherwise = description.map(lambda name: is_other_contrast(name, wanted)).astype(bool)
+    other = ~modality.isin(("MRI", "MR", "") if wanted == "t1w" else ("DTI", "MR", "")) | named_otherwise
     if other.any():
         kinds = some(map(repr, description[other].unique()))
-        findings.notes.append(f"{other.sum()} rows are no T1-weighted MRI and are left out: {kinds}.")
+        findings.notes.append(f"{other.sum()} rows are no {NAMES[wanted]} MRI and are left out: {kinds}.")
     return text[~other].reset_index(drop=True)

@@ -11,6 +11,7 @@ from .canonical import canonical
 from .cells import present
 from .columns import Choices
 from .dicom import with_dicom_fields
+from .diffusion import with_gradients
 from .findings import ROW, Findings
 from .folders import read_folder, with_unknown_times
 from .images import with_images
@@ -19,7 +20,6 @@ from .scans import IMAGE_SUFFIX, is_dicom
 from .source import AnySource, Source
 
 PROBLEMS_SHOWN = 20
-PATHS = ("image", "mask")
 SIMULATED = "a simulated cohort"
 """The kind of folder that `lne simulate` writes."""
 
@@ -34,6 +34,11 @@ def read_source(source: AnySource) -> pd.DataFrame:
     table = examine(Source.of(source), findings)
     findings.refuse_problems(source, PROBLEMS_SHOWN)
     return table.drop(columns=ROW)
+
+
+def path_columns(table: pd.DataFrame, source: AnySource) -> list[str]:
+    diffusion = ("bval", "bvec", "t1w") * (Source.of(source).modality == "dwi")
+    return list(table.filter(["image", "mask", *diffusion]))
 
 
 def table_path(source: Source) -> Path | None:
@@ -62,7 +67,7 @@ def is_simulated(source: AnySource) -> bool:
 
 def examine(source: Source, findings: Findings, *, need_images: bool = True) -> pd.DataFrame:
     """Return the canonical table with `ROW`. It can be trusted only if `findings` gained no problem."""
-    choices = Choices(source.columns, source.date_order)
+    choices = Choices(source.columns, source.date_order, modality=source.modality)
     choices.check()
     if source.images is not None and not Path(source.images).is_dir():
         raise RefusalError(f"--images {source.images} is not a folder.")
@@ -76,9 +81,11 @@ def examine(source: Source, findings: Findings, *, need_images: bool = True) -> 
         table = read_folder(Path(source), choices, findings, need_images=need_images)
         folder = Path(source) if Path(source).is_dir() else Path(source).parent
     start = str(folder.resolve())
-    for name in table.filter(PATHS):
+    for name in path_columns(table, source):
         paths = [cell and _absolute(start, cell) for cell in table[name].tolist()]
         table[name] = pd.Series(paths, table.index, dtype=str)
+    if source.modality == "dwi":
+        table = with_gradients(table, findings)
     if need_images:
         table = with_dicom_fields(table, list(source.columns), findings)
     return canonical(table if path else with_unknown_times(table, findings), source, findings)
@@ -99,12 +106,12 @@ def _from_table(
     if table.empty:
         findings.refuse_problems(path, PROBLEMS_SHOWN)
         raise RefusalError(f"{path} lists no scans.")
-    for name in table.filter([*PATHS, "scan_id"]):
+    for name in [*path_columns(table, source), *table.filter(["scan_id", "phase_encoding"])]:
         table[name] = present(table[name]).reindex(table.index, fill_value="")
     table["session"] = table.get("session", "")
     has_paths = "image" in table and (table.image != "").any() and source.pattern is None
     if source.images is not None and not has_paths:
-        table = with_images(table, Path(source.images), source.pattern, source.label_window, findings)
+        table = with_images(table, source, findings)
     elif "image" not in table and need_images:
         raise RefusalError(
             f"{path} has no column 'image'. Name the one with paths with --column image=NAME, or the scans' "

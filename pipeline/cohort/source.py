@@ -30,6 +30,7 @@ class Source(os.PathLike):
     label_date_order: str | None = None
     label_window: int = LABEL_WINDOW_DAYS
     horizon: float | None = None
+    modality: str = "t1w"
 
     @classmethod
     def of(cls, source: "AnySource") -> "Source":
@@ -50,4 +51,5 @@ def source_digest(source: AnySource) -> str:
     source = Source.of(source)
     table = Path(source) / "cohort.csv"
     paths = {"path": table if table.is_file() else source, "images": source.images, "labels": source.labels}
-    return digest(vars(source) | {name: path and str(Path(path).resolve()) for name, path in paths.items()})
+    options = {name: value for name, value in vars(source).items() if (name, value) != ("modality", "t1w")}
+    return digest(options | {name: path and str(Path(path).resolve()) for name, path in paths.items()})

@@ -31,7 +31,7 @@ class VolumesFor:
             raise RefusalError(
                 "Give dataset_dir: a cohort table, a folder of NIfTI, or a preprocessed folder."
             )
-        source = source if isinstance(source, Source) else Source(str(source))
+        source = model.reading(source if isinstance(source, Source) else Source(str(source)))
         self.out = Path(str(output_dir))
         self.cohort = read_source(source)
         self.settings = {

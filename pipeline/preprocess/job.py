@@ -2,19 +2,24 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
 import pandas as pd
 
+from ...preprocessing.quality import limits_of
 from ...preprocessing.recipe import Recipe
-from ..cohort import AnySource, file_labels, read_source, source_digest, write_table
+from ..cohort import AnySource, Source, file_labels, read_source, source_digest, write_table
+from ..cohort.diffusion import COLUMNS as DIFFUSION_COLUMNS
 from ..cohort.reading import is_simulated
 from ..errors import RefusalError
+from ..extras import require_extra
 from ..folder import claimed, write_json
 from ..progress import console, tracked
 from ..report.quality import write_quality_page
 from ..workers import Workers
+from .diffusion import companions_of
 from .outputs import RECORDS, Record, Scan
 from .own_template import with_template
 from .settings import Settings
@@ -24,6 +29,7 @@ from .verdicts import OVERRIDES, flag_outliers, overrule, read_overrides
 from .volumes import recipe_of
 
 KIND = "preprocessed volumes"
+PICTURES = ["picture", "colour_picture"]
 TIMEOUT_MINUTES = {"fast": 10, "ants": 90}
 
 
@@ -31,6 +37,7 @@ def preprocess(
     source: AnySource,
     out: str | Path,
     *,
+    modality: str | None = None,
     recipe: str = "fast",
     alignment: str = "subject",
     skip: Iterable[str] = (),
@@ -41,16 +48,21 @@ def preprocess(
     """Write the volumes of `source`, `cohort.csv`, `report.html` and `qc.csv`, and return the last's rows.
 
     Run again, it does only what is missing or has changed. `timeout` is the minutes that one scan may take.
+    `modality` is by default the source's.
     """
-    settings = Settings(Recipe(recipe, frozenset(skip)), alignment)
+    source = replace(Source.of(source), modality=modality or Source.of(source).modality)
+    settings = Settings(Recipe(recipe, frozenset(skip), modality=source.modality), alignment)
+    if source.modality == "dwi":
+        require_extra("dwi", "--modality dwi")
     out, cohort = Path(out), read_source(source)
     if all(recipe_of(path) for path in cohort.image):
         raise RefusalError(f"{source} is already preprocessed. Give it to `lne train` or `lne embed`.")
     with claimed(out, KIND, {}, may_hold=(OVERRIDES,)), Workers(workers) as pool:
         overrides, stems, out = read_overrides(out, cohort), _stems(cohort), out.absolute()
-        subjects = _subjects(
-            cohort.reindex(columns=["subject", "image", "mask"], fill_value=""), stems, overrides
-        )
+        scans = cohort.reindex(columns=["subject", "image", "mask"], fill_value="").assign(companions=None)
+        if source.modality == "dwi":
+            scans["companions"], cohort = companions_of(cohort), cohort.drop(columns=list(DIFFUSION_COLUMNS))
+        subjects = _subjects(scans, stems, overrides)
         _require_same_cohort(out, source_digest(source), subjects)
         if template is not None:
             settings = with_template(settings, Path(template), out, pool)
@@ -59,7 +71,7 @@ def preprocess(
             (out / name).unlink(missing_ok=True)
         outcomes = _outcomes(subjects, out, settings, pool, 60 * (timeout or TIMEOUT_MINUTES[recipe]))
         rows = [outcomes.get(stem, Outcome("failed", "")) for stem in stems]
-        files = pd.DataFrame([row.files for row in rows], columns=["image", "mask", "transform", "picture"])
+        files = pd.DataFrame([row.files for row in rows], columns=["image", "mask", "transform", *PICTURES])
 
         verdicts = pd.DataFrame([{"status": row.status, "reason": row.reason, **row.metrics} for row in rows])
         qc = flag_outliers(
@@ -67,15 +79,15 @@ def preprocess(
         )
         qc = overrule(qc, overrides, files.image.notna()).round(4)
         sessions = dict(zip(stems, cohort.session, strict=True))
-        shown = {"picture": files.picture, "compared_with": [sessions.get(row.compared_with) for row in rows]}
-        write_quality_page(out / "report.html", qc.assign(**shown), settings.name)
+        shown = files[PICTURES].assign(compared_with=[sessions.get(row.compared_with) for row in rows])
+        write_quality_page(out / "report.html", qc.join(shown), settings.name, limits_of(settings.recipe))
         _describe(out, settings)
         write_table(qc, out / "qc.csv")
         digests = {stem: digest for subject in subjects for stem, digest in subject.image_digests.items()}
         cohort = cohort.assign(image_digest=stems.map(digests))
         if is_simulated(source):
             cohort["simulated"] = "yes"
-        write_table(_usable(cohort, files.drop(columns="picture")), out / "cohort.csv")
+        write_table(_usable(cohort, files.drop(columns=PICTURES)), out / "cohort.csv")
     return qc
 
 
@@ -88,9 +100,9 @@ def _stems(cohort: pd.DataFrame) -> pd.Series:
 def _subjects(cohort: pd.DataFrame, stems: pd.Series, overrides: pd.DataFrame) -> list[Subject]:
     subjects: dict[str, Subject] = {}
     statuses = overrides.status.to_dict()
-    for row, subject, image, mask in cohort.itertuples():
+    for row, subject, image, mask, companions in cohort.itertuples():
         each = subjects.setdefault(subject, Subject(stems[row].split("_")[0], [], {}))
-        each.scans.append(Scan(image, mask, stems[row]))
+        each.scans.append(Scan(image, mask, stems[row], companions))
         if row in statuses:
             each.overruled[stems[row]] = statuses[row]
     return list(subjects.values())

@@ -10,20 +10,27 @@ from typing import NamedTuple
 import numpy as np
 import SimpleITK
 
-from ...preprocessing.recipe import STEPS
+from ...preprocessing.recipe import Recipe
 from ...preprocessing.scan import RAS_TO_LPS
 from ..folder import file_digest, replacing, write_json
-from .settings import Settings
+from .diffusion import Companions, write_maps
+from .settings import STEPS_OF, Settings
 from .stages import Finished, Outcome
 from .volumes import write_on_grid
 
 RECORDS = ".records"
 _PATHS = {
-    "image": "{subject}/{session}/anat/{stem}_space-{space}_desc-{label}_T1w.nii.gz",
-    "sidecar": "{subject}/{session}/anat/{stem}_space-{space}_desc-{label}_T1w.json",
-    "mask": "{subject}/{session}/anat/{stem}_space-{space}_desc-{mask_label}_mask.nii.gz",
-    "transform": "{subject}/{session}/anat/{stem}_from-T1w_to-{space}_mode-image_desc-{label}_xfm.tfm",
-    "picture": "{subject}/figures/{stem}_desc-{label}_T1w.jpg",
+    "image": "{folder}/{stem}_space-{space}_desc-{label}_{suffix}.nii.gz",
+    "sidecar": "{folder}/{stem}_space-{space}_desc-{label}_{suffix}.json",
+    "mask": "{folder}/{stem}_space-{space}_desc-{mask_label}_mask.nii.gz",
+    "transform": "{folder}/{stem}_from-{suffix}_to-{space}_mode-image_desc-{label}_xfm.tfm",
+    "picture": "{subject}/figures/{stem}_desc-{label}_{suffix}.jpg",
+}
+_NATIVE_PATHS = {
+    "native_fa": "{folder}/{stem}_desc-{label}_FA.nii.gz",
+    "direction": "{folder}/{stem}_desc-{label}_V1.nii.gz",
+    "native_sidecar": "{folder}/{stem}_desc-{label}_FA.json",
+    "colour_picture": "{subject}/figures/{stem}_desc-{label}_dwi.jpg",
 }
 
 
@@ -33,6 +40,7 @@ class Scan(NamedTuple):
     image: str
     mask: str
     stem: str
+    companions: Companions | None = None
 
 
 @dataclass(frozen=True)
@@ -77,23 +85,38 @@ def record_path(out: Path, settings: Settings, subject: str) -> Path:
 
 
 @cache
-def _versions(tools: str) -> dict[str, str]:
-    names = ("lne-mri", "deepbet", "antspyx" if tools == "ants" else "SimpleITK", "torch")
+def _versions(recipe: Recipe) -> dict[str, str]:
+    names = (
+        "lne-mri",
+        "deepbet",
+        "antspyx" if recipe.tools == "ants" else "SimpleITK",
+        "torch",
+        *["dipy"] * (recipe.modality == "dwi"),
+    )
     return {name: version(name) for name in names}
 
 
 def write_scan(
     scan: Scan, finished: Finished, together: int, out: Path, settings: Settings
 ) -> dict[str, str]:
-    """Write a scan's picture and, if it is to be used, its volume, mask, transform and sidecar."""
-    subject, session = scan.stem.split("_")
-    names = {"subject": subject, "session": session, "space": settings.space, "label": settings.label}
+    """Write a scan's pictures and native maps and, if it is used, its volume, mask, transform and sidecar."""
+    (subject, session), recipe = scan.stem.split("_"), settings.recipe
+    kind, suffix = ("dwi", "FA") if recipe.is_fa else ("anat", "T1w")
+    names = {"subject": subject, "folder": f"{subject}/{session}/{kind}", "stem": scan.stem, "suffix": suffix}
+    names |= {"space": settings.space, "label": settings.label}
     names["mask_label"] = settings.label.replace("preproc", "brain")
-    files = {role: path.format(stem=scan.stem, **names) for role, path in _PATHS.items()}
-    with replacing(out / files["picture"]) as partial:
-        partial.write_bytes(finished.picture)
+    files = {role: path.format(**names) for role, path in _PATHS.items()}
+    native = {role: path.format(**names) for role, path in _NATIVE_PATHS.items() if finished.maps}
+    for role, picture in (("picture", finished.picture), ("colour_picture", finished.colour_picture)):
+        if picture:
+            with replacing(out / (files | native)[role]) as partial:
+                partial.write_bytes(picture)
+    if finished.maps:
+        write_maps(
+            finished.maps, *(out / native[role] for role in ("native_fa", "direction", "native_sidecar"))
+        )
     if (volume := finished.volume) is None:
-        return {"picture": files["picture"]}
+        return native | {"picture": files["picture"]}
     write_on_grid(volume.image.numpy()[0], out / files["image"], settings.name)
     write_on_grid(volume.mask.astype(np.uint8), out / files["mask"], "brain mask")
     # ITK resamples with the map from the output's points to the input's, in LPS.
@@ -101,8 +124,7 @@ def write_scan(
     transform = SimpleITK.AffineTransform(to_scanner[:3, :3].ravel().tolist(), to_scanner[:3, 3].tolist())
     with replacing(out / files["transform"]) as partial:
         SimpleITK.WriteTransform(transform, str(partial))
-    recipe = settings.recipe
-    steps = {step: "skipped" if step in recipe.skip else recipe.tools for step in STEPS}
+    steps = {step: "skipped" if step in recipe.skip else recipe.tools for step in STEPS_OF[recipe.modality]}
     sidecar = {
         "SkullStripped": True,
         "Recipe": settings.name,
@@ -111,7 +133,7 @@ def write_scan(
         "Alignment": settings.alignment,
         "VisitsAlignedTogether": together if settings.alignment == "subject" else 1,
         "ScannerToTemplateRAS": volume.to_template.tolist(),
-        "Versions": _versions(recipe.tools),
+        "Versions": _versions(recipe),
     }
     write_json(out / files["sidecar"], sidecar)
-    return files
+    return files | native

@@ -17,8 +17,8 @@ from ..workers import WorkerLostError, Workers
 from .settings import Settings
 
 
-def _placed(path: str) -> tuple[Template, np.ndarray]:
-    return place_template(read_scan(path))
+def _placed(path: str, modality: str) -> tuple[Template, np.ndarray]:
+    return place_template(read_scan(path), modality)
 
 
 def with_template(settings: Settings, source: Path, out: Path, workers: Workers) -> Settings:
@@ -26,7 +26,7 @@ def with_template(settings: Settings, source: Path, out: Path, workers: Workers)
     content = image_digest(str(source))[:8]
     kept = out / f"template-{content}.nii.gz"
     try:
-        template, move = workers.submit(_placed, str(source.absolute())).result()
+        template, move = workers.submit(_placed, str(source.absolute()), settings.recipe.modality).result()
     except (UnusableScanError, WorkerLostError) as error:
         raise RefusalError(f"The template {source} cannot be used: {error}.") from error
     if not np.array_equal(move, np.eye(4)):

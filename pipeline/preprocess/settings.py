@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 
 from ...preprocessing.chain import ALIGNMENTS
-from ...preprocessing.recipe import STEPS, TOOLS, Recipe
+from ...preprocessing.recipe import MODALITIES, STEPS, TOOLS, Recipe
 from ..errors import RefusalError
 from ..folder import digest
 
 RECIPE_VERSION = 2
 """Goes up whenever the same scans would give other volumes."""
+STEPS_OF = {"t1w": STEPS, "fa": ("register",), "dwi": ("denoise", "register")}
 
 
 @dataclass(frozen=True)
@@ -20,15 +21,20 @@ class Settings:
     template_digest: str = ""
 
     def __post_init__(self) -> None:
-        choices = [("--recipe", self.recipe.tools, TOOLS), ("--alignment", self.alignment, ALIGNMENTS)]
-        for option, given, known in [*choices, *(("--skip", step, STEPS) for step in self.recipe.skip)]:
+        choices: list[tuple[str, str, tuple[str, ...]]] = [
+            ("--recipe", self.recipe.tools, TOOLS),
+            ("--alignment", self.alignment, ALIGNMENTS),
+        ]
+        steps = STEPS_OF.get(self.recipe.modality, STEPS)
+        choices += [("--modality", self.recipe.modality, tuple(MODALITIES))]
+        for option, given, known in [*choices, *(("--skip", step, steps) for step in self.recipe.skip)]:
             if given not in known:
                 raise RefusalError(f"{option} is {given!r}; choose from {', '.join(known)}.")
 
     @property
     def name(self) -> str:
         """What a volume's header and a model call these settings. It fits NIfTI's 80 characters."""
-        words = [f"lne t1w v{RECIPE_VERSION}", self.recipe.tools, self.alignment]
+        words = [f"lne {self.recipe.modality} v{RECIPE_VERSION}", self.recipe.tools, self.alignment]
         if self.recipe.skip:
             words.append("skip=" + ",".join(sorted(self.recipe.skip)))
         if self.template_digest:
@@ -47,7 +53,16 @@ class Settings:
         return "custom" if self.template_digest else "MNI152NLin2009aSym"
 
 
+def modality_of(name: str) -> str:
+    """Return the modality in a recipe's name. Volumes that another tool made count as T1-weighted."""
+    return next((each for each in MODALITIES if name.startswith(f"lne {each} ")), "t1w")
+
+
 def repeatable_settings(name: str) -> Settings | None:
     """Return the settings of this name, if they do every step and need nothing but a raw scan."""
-    known = (Settings(Recipe(tools), alignment) for tools in TOOLS for alignment in ALIGNMENTS)
+    known = (
+        Settings(Recipe(tools, modality=modality_of(name)), alignment)
+        for tools in TOOLS
+        for alignment in ALIGNMENTS
+    )
     return next((settings for settings in known if settings.name == name), None)

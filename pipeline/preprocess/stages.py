@@ -1,16 +1,20 @@
 """What a worker does: a scan as far as it goes alone, then a subject's scans together. It writes no file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ...preprocessing import UnusableScanError, read_scan
+from ...preprocessing.diffusion.maps import NativeMaps
 from ...preprocessing.quality import judge, measure, same_head
 from ...preprocessing.recipe import Recipe
 from ...preprocessing.subject import AlignedVisits, finish_together
 from ...preprocessing.visit import Visit, Volume, finish_alone
+from ..report.diffusion import diffusion_picture
 from ..report.slices import scan_picture
+from .diffusion import Companions, fa_of
 from .settings import Settings
 from .volumes import recipe_of
 
@@ -21,7 +25,7 @@ class Outcome:
 
     status: str
     reason: str
-    metrics: dict[str, float] = field(default_factory=dict)
+    metrics: Mapping[str, float | str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     compared_with: str = ""
     """The stem of the scan that the picture's difference is taken from."""
@@ -33,6 +37,7 @@ class Prepared(NamedTuple):
     outcome: Outcome
     visit: Visit
     volume: Volume
+    maps: NativeMaps | None = None
 
 
 class Finished(NamedTuple):
@@ -41,28 +46,31 @@ class Finished(NamedTuple):
     outcome: Outcome
     volume: Volume | None
     picture: bytes
+    maps: NativeMaps | None
+    colour_picture: bytes | None
 
 
-def prepare_scan(path: str, mask_path: str, recipe: Recipe) -> Prepared:
+def prepare_scan(path: str, mask_path: str, recipe: Recipe, companions: Companions | None) -> Prepared:
     if recipe_of(path):
         raise UnusableScanError("it is already a preprocessed volume")
-    image = read_scan(path)
     try:
         mask = read_scan(mask_path) if mask_path else None
     except UnusableScanError as error:
         raise UnusableScanError(f"its mask cannot be used: {error}") from error
+    image, maps = fa_of(path, companions, mask, recipe) if companions else (read_scan(path), None)
     visit = recipe.prepare(image, mask)
     volume = finish_alone(visit)
-    metrics = measure(visit, volume, recipe.template)
+    metrics = measure(visit, volume, recipe) | (maps.metrics() if maps else {})
     if "register" in recipe.skip:
         del metrics["brain_ml"]  # The scan has the template's size, not the person's.
-    status, reason = judge(metrics)
+    status, reason = judge(metrics, recipe)
     if doubt := image.meta["notes"]:
         status, reason = (
             "failed" if status == "failed" else "flagged",
             "; ".join(filter(None, [reason, doubt])),
         )
-    return Prepared(Outcome(status, reason, metrics), visit, volume)
+    dropped = {"dropped_volumes": " ".join(map(str, maps.dropped))} if maps else {}
+    return Prepared(Outcome(status, reason, {**metrics, **dropped}), visit, volume, maps)
 
 
 def finish_subject(scans: dict[str, Prepared], forced: set[str], settings: Settings) -> dict[str, Finished]:
@@ -87,9 +95,12 @@ def finish_subject(scans: dict[str, Prepared], forced: set[str], settings: Setti
     finished = {}
     for stem, scan in scans.items():
         other = _to_compare(stem, list(scans), kept)
-        picture = scan_picture(scan.visit, volumes[stem], volumes.get(other), settings.recipe.template)
+        picture = scan_picture(scan.visit, volumes[stem], volumes.get(other), settings.recipe)
         outcome = replace(outcomes[stem], compared_with=other)
-        finished[stem] = Finished(outcome, volumes[stem] if stem in kept else None, picture)
+        colour = scan.maps and diffusion_picture(scan.maps, volumes[stem].to_template)
+        finished[stem] = Finished(
+            outcome, volumes[stem] if stem in kept else None, picture, scan.maps, colour
+        )
     return finished
 
 

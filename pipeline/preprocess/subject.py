@@ -29,7 +29,15 @@ class Subject:
     @cached_property
     def inputs(self) -> str:
         return digest(
-            [(s.stem, self.image_digests[s.stem], s.mask and [image_digest(s.mask)]) for s in self.scans]
+            [
+                (
+                    s.stem,
+                    self.image_digests[s.stem],
+                    s.mask and [image_digest(s.mask)],
+                    *(s.companions.digests() if s.companions else ()),
+                )
+                for s in self.scans
+            ]
         )
 
     @property
@@ -60,7 +68,9 @@ class Subject:
         """Write the subject's files, then its record, and return the outcome of each wanted scan."""
         inputs, errors, prepared = self.inputs, {}, {}
         futures = {
-            scan.stem: workers.submit(prepare_scan, scan.image, scan.mask, settings.recipe, seconds=seconds)
+            scan.stem: workers.submit(
+                prepare_scan, scan.image, scan.mask, settings.recipe, scan.companions, seconds=seconds
+            )
             for scan in self.wanted
         }
         for stem, future in futures.items():

@@ -8,22 +8,21 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ...preprocessing.quality import LIMITS, MIN_AGREEMENT
+from ...preprocessing.quality import LIMITS, MIN_AGREEMENT, Limit
 from .page import png, write_page
 from .slices import DIFFERENCE_RANGE, SIDE
 
 COLOURS = {"ok": "#3b7a57", "flagged": "#b86e00", "failed": "#c22f2f"}
-METRICS = [*LIMITS, "visit_agreement", "cohort_distance"]
 SHOWN_AT_ONCE = 30
 
 
-def _distributions(scans: pd.DataFrame, names: list[str]) -> Figure:
+def _distributions(scans: pd.DataFrame, names: list[str], limits: dict[str, Limit]) -> Figure:
     figure = Figure((12, 2.1 * -(-len(names) // 5)), layout="constrained")
     for index, name in enumerate(names, 1):
         panel = figure.add_subplot(-(-len(names) // 5), 5, index)
         known = scans.dropna(subset=name)
         ok, usable = (
-            LIMITS[name][:2] if name in LIMITS else ((), [MIN_AGREEMENT] * (name == "visit_agreement"))
+            limits[name][:2] if name in limits else ((), [MIN_AGREEMENT] * (name == "visit_agreement"))
         )
         # The ends of a metric's own range, such as a coverage of 1, are no limits.
         lines = [(x, "flagged") for x in ok if x not in usable]
@@ -52,15 +51,17 @@ def _worst_first(scans: pd.DataFrame) -> list[dict[str, Any]]:
     return [{"name": s["subject"], "status": s["status"], "scans": subjects[s["subject"]]} for s in worst]
 
 
-def write_quality_page(path: Path, scans: pd.DataFrame, recipe: str) -> None:
+def write_quality_page(
+    path: Path, scans: pd.DataFrame, recipe: str, limits: dict[str, Limit] = LIMITS
+) -> None:
     """`scans` has the columns of `qc.csv`, each `picture`'s path and the session it is `compared_with`."""
-    names = [name for name in METRICS if name in scans]
+    names = [name for name in (*limits, "visit_agreement", "cohort_distance") if name in scans]
     write_page(
         path,
         "quality.html",
         recipe=recipe,
         counts={status: int((scans.status == status).sum()) for status in reversed(COLOURS)},
-        distributions=png(_distributions(scans, names)) if names else None,
+        distributions=png(_distributions(scans, names, limits)) if names else None,
         subjects=_worst_first(scans),
         metrics=names,
         colours=COLOURS,

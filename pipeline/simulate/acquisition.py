@@ -50,6 +50,12 @@ class Acquisition:
         terms = [*axes, *(first * second for first, second in combinations_with_replacement(axes, 2))]
         return np.exp(sum(weight * term for weight, term in zip(self.shading, terms, strict=True)))
 
+    def origins(self, points: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """Return the places in the unmoved head that the scanner sees at `points`."""
+        rotation = Rotation.from_euler("xyz", self.rotation_degrees, degrees=True).as_matrix()
+        pose = from_matvec(rotation, centre + self.shift_mm - rotation @ centre)
+        return apply_affine(np.linalg.inv(pose), points)
+
     def scan(
         self,
         head: Head,
@@ -62,10 +68,8 @@ class Acquisition:
         Position and ageing are composed, so every visit interpolates the head exactly once.
         """
         centre = apply_affine(head.map_affine, ndimage.center_of_mass(head.tissue))
-        rotation = Rotation.from_euler("xyz", self.rotation_degrees, degrees=True).as_matrix()
-        pose = from_matvec(rotation, centre + self.shift_mm - rotation @ centre)
         points = grid_points(*grid)
-        origins = displace(apply_affine(np.linalg.inv(pose), points), to_baseline, head.map_affine)
+        origins = displace(self.origins(points, centre), to_baseline, head.map_affine)
         smooth = low_pass(head.voxels, head.affine, np.linalg.norm(grid[1][:3, :3], axis=0).min())
         signal = np.maximum(sample(*smooth, origins, order=3), 0) * self.bias_field(points - centre)
         real, imaginary = self.noise * rng.standard_normal((2, *signal.shape), dtype=np.float32)

@@ -1,6 +1,7 @@
 """Simulating a cohort: who its subjects are, and what is written for each."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from ..cohort.reading import SIMULATED
 from ..errors import RefusalError
 from ..folder import claimed, digest, replacing, write_json
 from ..workers import run_all
-from . import template_head
+from . import adolescents, template_head
 from .acquisition import Acquisition
 from .ageing import Ageing
 from .deformation import flow
@@ -49,12 +50,14 @@ class Plan(NamedTuple):
     visits: int
     seed: int
     spacing: float
+    modality: str
 
 
 def simulate(
     out: str | Path,
     *,
     source: AnySource | None = None,
+    modality: str = "t1w",
     subjects: int | None = None,
     visits: int = 3,
     seed: int = 0,
@@ -68,13 +71,18 @@ def simulate(
     """
     if source is not None and spacing is not None:
         raise RefusalError("Real heads keep their own voxel size. Leave out --spacing or --from.")
+    if modality not in ("t1w", "fa") or (modality == "fa" and source is not None):
+        raise RefusalError("lne simulates --modality t1w, or fa without --from.")
+    is_fa = modality == "fa"
+    ages, groups = (adolescents.AGES, adolescents.GROUPS) if is_fa else (AGES, tuple(GROUP_PACE))
     rng, out = np.random.default_rng(seed), Path(out)
     real = None if source is None else read_source(source).drop_duplicates("subject")
-    people = _made_people(subjects, rng) if real is None else _real_people(real, source, subjects, rng)
-    diagnoses = rng.permutation(np.resize(list(GROUP_PACE), len(people))).tolist()
-    plan = Plan(out.absolute(), visits, seed, spacing or FIELD_SPACING)
+    people = _made_people(subjects, ages, rng) if real is None else _real_people(real, source, subjects, rng)
+    diagnoses = rng.permutation(np.resize(groups, len(people))).tolist()
+    plan = Plan(out.absolute(), visits, seed, spacing or FIELD_SPACING, modality)
     heads = source and digest([(each.subject, each.age, image_digest(each.image or "")) for each in people])
     settings = {"subjects": len(people), "visits": visits, "seed": seed, "spacing": spacing, "heads": heads}
+    settings["modality"] = modality if is_fa else None
     labels = file_labels(person.subject for person in people)
     tasks = [(p, labels[p.subject], d, plan) for p, d in zip(people, diagnoses, strict=True)]
     with claimed(out, SIMULATED, settings):
@@ -84,15 +92,15 @@ def simulate(
         if table.empty:
             raise RefusalError(f"No head of {source} can be used. The first: {results[0]}.")
         write_table(table.drop(columns="image"), out / "truth.csv")
-        cohort = table[["subject", "session", "image", "years", "age", "diagnosis"]]
+        cohort = table[["subject", "session", "image", "years", "age", "drinking" if is_fa else "diagnosis"]]
         if real is not None:
             cohort = cohort.merge(real.filter(["subject", *TRAITS]), on="subject", how="left")
         write_table(cohort, out / "cohort.csv")
     return failed
 
 
-def _made_people(count: int | None, rng: np.random.Generator) -> list[Person]:
-    ages = rng.uniform(*AGES, count or DEFAULT_SUBJECTS).round(2)
+def _made_people(count: int | None, span: tuple[float, float], rng: np.random.Generator) -> list[Person]:
+    ages = rng.uniform(*span, count or DEFAULT_SUBJECTS).round(2)
     return [Person(f"sim{number:04}", float(age)) for number, age in enumerate(ages, 1)]
 
 
@@ -109,7 +117,7 @@ def _real_people(
     return [Person(*row) for row in heads.iloc[chosen].itertuples(index=False)]
 
 
-def _simulate_subject(person: Person, label: str, diagnosis: str, plan: Plan) -> list[dict[str, Any]] | str:
+def _simulate_subject(person: Person, label: str, group: str, plan: Plan) -> list[dict[str, Any]] | str:
     """Return the truth of each visit, or the reason why the head cannot be used."""
     record = plan.out / ".records" / f"{label}.json"
     if record.is_file():
@@ -117,32 +125,46 @@ def _simulate_subject(person: Person, label: str, diagnosis: str, plan: Plan) ->
         if all((plan.out / row["image"]).is_file() for row in rows):
             return rows
     rng = np.random.default_rng([plan.seed, int(digest(person.subject), 16)])
+    is_fa, rows = plan.modality == "fa", []
+    kind, suffix = ("dwi", "FA") if is_fa else ("anat", "T1w")
+    visits = (
+        adolescents.visits(person.age, group, plan.visits, plan.spacing, rng)
+        if is_fa
+        else _adult_visits(person, group, plan, rng)
+    )
+    try:
+        for session, (voxels, affine, truth) in enumerate(visits, 1):
+            image = f"sub-{label}/ses-{session}/{kind}/sub-{label}_ses-{session}_{suffix}.nii.gz"
+            with replacing(plan.out / image) as partial:
+                as_nifti(voxels, affine, "scanner").to_filename(partial)
+            truth = {name: each if isinstance(each, str) else round(each, 4) for name, each in truth.items()}
+            rows.append({"subject": person.subject, "session": str(session), "image": image} | truth)
+    except UnusableScanError as error:
+        return str(error)
+    write_json(record, rows)
+    return rows
+
+
+def _adult_visits(
+    person: Person, diagnosis: str, plan: Plan, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray, dict[str, Any]]]:
     age = AGE_WHEN_UNKNOWN if np.isnan(person.age) else person.age
     if person.image is None:
         head = template_head.template_head(rng.normal(age + BRAIN_AGE_GAP[diagnosis], BRAIN_AGE_SPREAD), rng)
         shape = tuple(round(size * FIELD_SPACING / plan.spacing) for size in template_head.SHAPE)
         grid = shape, centred_affine(shape, plan.spacing, template_head.CENTRE)
     else:
-        try:
-            head = real_head(person.image)
-        except UnusableScanError as error:
-            return str(error)
+        head = real_head(person.image)
         grid = head.voxels.shape, head.affine
 
-    ageing, pace = Ageing(head, rng), draw_pace(diagnosis, rng)
-    rows, years = [], 0.0
-    for session in range(1, plan.visits + 1):
+    ageing, pace, years = Ageing(head, rng), draw_pace(diagnosis, rng), 0.0
+    for _ in range(plan.visits):
         velocity = ageing.velocity(log_changes(age, age + years, pace))
         acquisition = Acquisition.draw(rng)
-        image = f"sub-{label}/ses-{session}/anat/sub-{label}_ses-{session}_T1w.nii.gz"
-        with replacing(plan.out / image) as partial:
-            as_nifti(acquisition.scan(head, flow(-velocity), grid, rng), grid[1], "scanner").to_filename(
-                partial
-            )
-        who = {"subject": person.subject, "session": str(session), "image": image, "diagnosis": diagnosis}
-        truth = {"years": years, "age": person.age + years, "pace": pace}
-        truth |= ageing.volumes(velocity) | acquisition.truth()
-        rows.append(who | {name: round(value, 4) for name, value in truth.items()})
+        truth = {"diagnosis": diagnosis, "years": years, "age": person.age + years, "pace": pace}
+        yield (
+            acquisition.scan(head, flow(-velocity), grid, rng),
+            grid[1],
+            truth | ageing.volumes(velocity) | acquisition.truth(),
+        )
         years = round(years + rng.uniform(*INTERVALS), 2)
-    write_json(record, rows)
-    return rows

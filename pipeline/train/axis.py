@@ -55,7 +55,8 @@ def _fit(encoder: Encoder, pairs: PairDataset, seed: int) -> None:
 
     found, again = measured(scans, torch.clone), torch.from_numpy(np.tile(order, RESCANS_PER_SCAN)[:RESCANS])
     require_informative(found.features)
-    rescans = measured(scans[again], RandRescan().set_random_state(seed)).less(found.rows(again))
+    (rescan := RandRescan()).set_random_state(seed)
+    rescans = measured(scans[again], rescan).less(found.rows(again))
     change = found.rows(every.second).less(found.rows(every.first))
     subject = every.subject.unique(return_inverse=True)[1]
     if (weights := ageing_axis(_symmetric(change), every.interval, subject, _symmetric(rescans))) is not None:

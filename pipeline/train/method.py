@@ -19,9 +19,11 @@ def unused_settings(name: str, method: Method) -> set[str]:
     return method_defaults().keys() - {*settings_of(name), *["subjects_per_cluster"] * method.clusters}
 
 
-def method_parts(*, name: str, encoder: Encoder, settings: Mapping[str, Any]) -> Method:
+def method_parts(
+    *, name: str, encoder: Encoder, settings: Mapping[str, Any], modality: str = "t1w"
+) -> Method:
     """Build a method. A changed setting that it would ignore is refused."""
-    method, defaults = build_method(name, encoder, settings), method_defaults()
+    method, defaults = build_method(name, encoder, {**settings, "modality": modality}), method_defaults()
     for key in sorted(unused_settings(name, method)):
         if settings.get(key, defaults[key]) != defaults[key]:
             raise RefusalError(f"The method {name} does not use the setting {key}. Leave it out.")

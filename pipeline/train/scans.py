@@ -10,6 +10,7 @@ from ..cohort.columns import column_named
 from ..cohort.pairs import MIN_INTERVAL_DAYS, PAIRING_COLUMNS, left_out_phrase, pairs_of
 from ..errors import RefusalError
 from ..memory import available_bytes
+from ..preprocess.settings import modality_of
 from ..preprocess.volumes import required_recipe
 from ..progress import console
 
@@ -26,7 +27,7 @@ class PairedScans:
         items: for each, `image` (a path), and as far as the table has them, `age`, `image_digest` of the
             raw scan, and the columns that decide pairs. With a `val_column`, also `held_out`: whether the
             subject has 1, yes or true in it.
-        recipe: how they were preprocessed.
+        recipe: how they were preprocessed, which names their `modality`.
     """
 
     def __init__(
@@ -63,7 +64,7 @@ class PairedScans:
         recipe = required_recipe(list(cohort.image), folder)
         if left_out:
             console.print(left_out)
-        self.recipe = recipe
+        self.recipe, self.modality = recipe, modality_of(recipe)
         self.items: list[Any] = cohort.filter(kept).to_dict("records")
 
 

@@ -10,7 +10,7 @@ from torch.optim.swa_utils import update_bn
 
 from lne.models import Encoder
 from lne.models.anchor import Anchor
-from lne.models.histograms import LEVELS, start_from_histograms
+from lne.models.histograms import T1W_LEVELS, start_from_histograms
 
 
 def pooled(volume, pick=np.max):
@@ -37,7 +37,7 @@ def test_each_channel_is_a_smoothed_bin_of_the_regions_histogram():
     for side, pick in enumerate((np.max, np.min)):
         for level in range(1, 7):
             tents = [
-                np.interp(pooled(each[0].numpy(), pick), LEVELS, (1 - 2 * side) * np.eye(8)[level])
+                np.interp(pooled(each[0].numpy(), pick), T1W_LEVELS, (1 - 2 * side) * np.eye(8)[level])
                 for each in images
             ]
             expected, channel = (
