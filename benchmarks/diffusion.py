@@ -31,9 +31,8 @@ def main(data: Path) -> None:
     ours, middle = denoise(block, np.ones(block.shape[1:], bool)), time.process_time()
     theirs = np.moveaxis(mppca(np.moveaxis(block, 0, -1)), -1, 0)
     print(f"Denoising is {(time.process_time() - middle) / (middle - start):.0f}× as fast as dipy's.")
-    print(
-        f"What the two remove correlates at {np.corrcoef((block - ours).flat, (block - theirs).flat)[0, 1]:.3f}."
-    )
+    agreement = np.corrcoef((block - ours).flat, (block - theirs).flat)[0, 1]
+    print(f"What the two remove correlates at {agreement:.3f}.")
 
 
 if __name__ == "__main__":

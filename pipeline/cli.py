@@ -31,6 +31,8 @@ Out = Annotated[Path, Argument(help="A new folder, or the one in which this comm
 Workers = Annotated[
     int | None, Option(min=1, help="Processes to use. By default one a core, memory allowing.")
 ]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")]
+Model = Annotated[Path, Argument(help="A folder that `lne train` wrote, a study's model, or starter.")]
 BatchSize = Annotated[int | None, Option(min=2, help="Pairs in a step.")]
 Seed = Annotated[int | None, Option(min=0, help="Decides the split, the weights and the batches.")]
 Overrides = Annotated[
@@ -131,6 +133,7 @@ def preprocess(
     source: SourcePath,
     out: Out,
     workers: Workers = None,
+    scheduler: Scheduler = None,
     alignment: Annotated[
         str, Option(help="subject: align a subject's visits together. scan: each alone, as in the paper.")
     ] = "subject",
@@ -160,6 +163,7 @@ def preprocess(
         skip=steps,
         template=template,
         workers=workers,
+        scheduler=scheduler,
         timeout=timeout,
     )
     counts = ", ".join(f"{(qc.status == status).sum()} {status}" for status in ("ok", "flagged", "failed"))
@@ -194,20 +198,27 @@ def train(
     ] = None,
     batch_size: BatchSize = None,
     seed: Seed = None,
+    init: Annotated[
+        Path | None, Option(metavar="MODEL", help="Start from this encoder, or from starter.")
+    ] = None,
     overrides: Overrides = None,
 ) -> None:
     """Train on pairs of visits. OUT becomes a MONAI bundle; the defaults are its train config's."""
     from .train import train
 
     method = method and method.strip().lower()
-    train(data, out, _settings(overrides, method=method, epochs=epochs, batch_size=batch_size, seed=seed))
+    train(
+        data,
+        out,
+        _settings(overrides, method=method, init=init, epochs=epochs, batch_size=batch_size, seed=seed),
+    )
     _end(f"the model and report.html to {out}.", ["lne", "embed", out, data, "EMBEDDINGS"])
 
 
 @app.command()
 @reads_source
 def embed(
-    model: Annotated[Path, Argument(help="A folder that `lne train` wrote.")],
+    model: Model,
     source: SourcePath,
     out: Out,
     workers: Workers = None,
@@ -260,6 +271,7 @@ def study(
     seed: Seed = None,
     overrides: Overrides = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Cross-validate LNE against baselines and controls, and write the tables and figures."""
     from .cohort import announce
@@ -281,8 +293,45 @@ def study(
         finetune_epochs=finetune_epochs,
         settings=_settings(overrides, epochs=epochs, batch_size=batch_size, seed=seed),
         workers=workers,
+        scheduler=scheduler,
     )
-    _end(f"results.csv, figures and tables to {out}. Open {out / 'report.html'}.", failures=failures)
+    then = ["lne", "predict", out / "model", "SCANS", "PREDICTIONS"] * (out / "model").exists()
+    _end(f"results.csv, figures and tables to {out}. Open {out / 'report.html'}.", then, failures)
+
+
+@app.command()
+@reads_source
+def predict(
+    model: Annotated[Path, Argument(help="A study's folder `model`, or starter.")],
+    source: SourcePath,
+    out: Out,
+    age: Annotated[float | None, Option(help="The true age, if SOURCE is one scan.")] = None,
+    workers: Workers = None,
+) -> None:
+    """Give new scans a brain age, class probabilities and a pace of ageing. For research only."""
+    from .cohort import announce
+    from .model import TrainedModel
+    from .predict import predict
+
+    announce(TrainedModel(model).reading(source))
+    table = predict(model, source, out, age=age, workers=workers)
+    if flagged := (table.status == "flagged").sum():
+        console.print(f"{flagged} of {len(table)} scans are flagged: read their reason before their numbers.")
+    _end(
+        f"predictions.csv and a page for each subject to {out}. Open {out / 'report.html'}.",
+        failures=_failures(table),
+    )
+
+
+@app.command()
+def export(
+    model: Model, file: Annotated[Path, Argument(help="Ends in .onnx, or .pt2 for torch.export.")]
+) -> None:
+    """Write a model's encoder as a file that runs without lne."""
+    from .export import export
+
+    export(model, file)
+    _end(f"{file}.")
 
 
 @app.command()
@@ -296,6 +345,10 @@ def bundle(out: Annotated[Path, Argument(help="A new folder.")]) -> None:
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["predict"] and "--help" not in sys.argv:
+        from .workers import warm_up
+
+        warm_up(f"{__package__}.preprocess.stages")
     try:
         app()
     except RefusalError as error:

@@ -12,6 +12,7 @@ import torch
 
 from ..models import Encoder
 from ..preprocessing.recipe import MODALITIES
+from .bundle.files import PACKAGED, STARTER
 from .cohort import AnySource, Source
 from .errors import RefusalError
 from .folder import MANIFEST, read_manifest, replacing
@@ -19,6 +20,7 @@ from .preprocess.settings import modality_of
 
 KIND = "a training run"
 WEIGHTS = "models/model.pt"
+HEADS = "models/heads.pt"
 CHECKPOINT = "checkpoints/last.pt"
 FINGERPRINTS = "fingerprints.json"
 
@@ -57,9 +59,14 @@ class TrainedModel:
 
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(str(folder))
+        if str(folder) == STARTER and not (self.folder / MANIFEST).exists():
+            self.folder = PACKAGED
         manifest = read_manifest(self.folder, KIND)
         if manifest is None:
-            raise RefusalError(f"{folder} has no {MANIFEST}. Name the folder that `lne train` wrote.")
+            raise RefusalError(
+                f"{folder} has no {MANIFEST}. Name a folder that `lne train` wrote, a study's `model`, "
+                f"or {STARTER}."
+            )
         self.weights = self.folder / WEIGHTS
         if not self.weights.is_file():
             raise RefusalError(

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from importlib import import_module
 from itertools import count
 from typing import Any, Self, TypeVar
 
@@ -60,6 +61,18 @@ def _process() -> loky.ProcessPoolExecutor:
     return loky.ProcessPoolExecutor(
         1, timeout=IDLE_SECONDS, initializer=_end_with, initargs=[os.getpid()], env=env
     )
+
+
+def warm_up(module: str) -> None:
+    """Start a process that imports `module` while the caller does, which halves a short command's wait."""
+    process = _process()
+    process.submit(_import, module)
+    with _idle_lock:
+        _idle.append(process)
+
+
+def _import(module: str) -> None:
+    import_module(module)
 
 
 class Workers:

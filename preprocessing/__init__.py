@@ -1,9 +1,18 @@
 """MONAI transforms from one raw scan, or one subject's scans, to volumes on the template grid."""
 
-from .chain import t1w_subject_transform, t1w_transform
+from .chain import PreprocessScan, PreprocessSubject, t1w_subject_transform, t1w_transform
 from .correct_bias import CorrectBias
 from .denoise import Denoise
-from .dictionary import CorrectBiasd, Denoised, RegisterAffined, ResampleToTemplated, StripSkulld, ZScored
+from .dictionary import (
+    CorrectBiasd,
+    Denoised,
+    PreprocessScand,
+    PreprocessSubjectd,
+    RegisterAffined,
+    ResampleToTemplated,
+    StripSkulld,
+    ZScored,
+)
 from .errors import UnusableScanError
 from .reading import read_scan
 from .register_affine import RegisterAffine
@@ -16,6 +25,10 @@ __all__ = [
     "CorrectBiasd",
     "Denoise",
     "Denoised",
+    "PreprocessScan",
+    "PreprocessScand",
+    "PreprocessSubject",
+    "PreprocessSubjectd",
     "RegisterAffine",
     "RegisterAffined",
     "ResampleToTemplate",

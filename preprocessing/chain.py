@@ -4,29 +4,38 @@ from collections.abc import Sequence
 
 import torch
 from monai.data import MetaTensor
-from monai.transforms import Compose, Transform
+from monai.transforms import Compose
 
+from .inversion import Spatial
 from .recipe import Recipe
+from .scan import like
 from .subject import finish_together
 from .visit import Volume, finish_alone
 
 ALIGNMENTS = ("subject", "scan")
 
 
-class PreprocessSubject(Transform):
+class _Chain(Spatial):
+    def finished(self, image: torch.Tensor, volume: Volume) -> MetaTensor:
+        result = like(image, volume.image.as_tensor()[0])
+        result.meta |= volume.image.meta
+        return self.traced(image, result, volume.to_template)
+
+
+class PreprocessSubject(_Chain):
     """Turn a list of one subject's raw scans into their volumes, aligned to each other."""
 
     def __call__(self, images: Sequence[torch.Tensor]) -> list[MetaTensor]:
         if isinstance(images, torch.Tensor):
             raise TypeError("expected a list of one subject's scans; inside a Compose, set map_items=False")
         volumes = finish_together([Recipe().prepare(image) for image in images], Recipe())
-        return [_with_meta_of(*pair) for pair in zip(images, volumes, strict=True)]
+        return [self.finished(*pair) for pair in zip(images, volumes, strict=True)]
 
 
-class PreprocessScan(Transform):
+class PreprocessScan(_Chain):
     """Turn one raw scan into the volume that it gets as a subject's only visit."""
 
-    def __init__(self, *, alignment: str) -> None:
+    def __init__(self, *, alignment: str = "subject") -> None:
         if alignment not in ALIGNMENTS:
             raise ValueError(f"alignment must be one of {ALIGNMENTS}, got {alignment!r}")
         self.alignment = alignment
@@ -34,12 +43,7 @@ class PreprocessScan(Transform):
     def __call__(self, image: torch.Tensor) -> MetaTensor:
         visit = Recipe().prepare(image)
         volume = finish_alone(visit) if self.alignment == "scan" else finish_together([visit], Recipe())[0]
-        return _with_meta_of(image, volume)
-
-
-def _with_meta_of(image: torch.Tensor, volume: Volume) -> MetaTensor:
-    volume.image.meta = {**getattr(image, "meta", {}), **volume.image.meta}
-    return volume.image
+        return self.finished(image, volume)
 
 
 def t1w_transform(*, alignment: str = "subject") -> Compose:

@@ -6,17 +6,14 @@ from operator import itemgetter
 import numpy as np
 import torch
 from monai.data import MetaTensor
-from monai.transforms import Transform
 from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
 
 from .affine_fit import AFFINE, RIGID, Moving, Target, fit
+from .inversion import TO_TEMPLATE, Spatial
 from .sampling import blur, crop, grid_points, in_view, low_pass, resample, sample
 from .scan import affine_of, bounding_box, foreground, like, voxels_of
 from .template import GRID_CENTRE, centred_affine, template_at
-
-TO_TEMPLATE = "scanner_to_template"
-"""The metadata key of the 4×4 map from the scan's RAS millimetres to the template's."""
 
 # Coarse to fine: the spacing of the samples and the smoothing, in millimetres.
 LEVELS = ((10.0, 5.0), (6.0, 3.0), (3.0, 1.5))
@@ -90,15 +87,7 @@ def fit_to_template(voxels: np.ndarray, affine: np.ndarray, template: str | None
     return np.linalg.inv(best[0])
 
 
-def moved(image: torch.Tensor, to_template: np.ndarray) -> MetaTensor:
-    """Return `image` with its affine leading to the template, and that map in its metadata."""
-    result = like(image, voxels_of(image), to_template @ affine_of(image))
-    earlier = np.asarray(result.meta.get(TO_TEMPLATE, np.eye(4)))
-    result.meta[TO_TEMPLATE] = torch.from_numpy(to_template @ earlier)
-    return result
-
-
-class RegisterAffine(Transform):
+class RegisterAffine(Spatial):
     """Align a skull-stripped T1-weighted brain to the template with 12 parameters, by correlation.
 
     No voxel changes: the result's affine leads to MNI space, so that `ResampleToTemplate` is the
@@ -109,5 +98,12 @@ class RegisterAffine(Transform):
         """Return the 4×4 map from the RAS millimetres of `image` to the template's."""
         return fit_to_template(voxels_of(image).numpy(), affine_of(image))
 
+    def move(self, image: torch.Tensor, to_template: np.ndarray) -> MetaTensor:
+        """Return `image` with its affine leading to the template, and that map in its metadata."""
+        result = like(image, voxels_of(image), to_template @ affine_of(image))
+        earlier = np.asarray(result.meta.get(TO_TEMPLATE, np.eye(4)))
+        result.meta[TO_TEMPLATE] = torch.from_numpy(to_template @ earlier)
+        return self.traced(image, result, to_template)
+
     def __call__(self, image: torch.Tensor) -> MetaTensor:
-        return moved(image, self.estimate(image))
+        return self.move(image, self.estimate(image))

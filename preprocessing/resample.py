@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 from monai.data import MetaTensor
-from monai.transforms import Transform
 
+from .inversion import Spatial
 from .sampling import grid_points, low_pass, resample, sample
 from .scan import affine_of, like, voxels_of
 from .template import GRID_SHAPE, grid_affine
@@ -29,7 +29,7 @@ def mask_onto_grid(mask: np.ndarray, affine: np.ndarray) -> np.ndarray:
     return resample(*low_pass(mask, affine, RESOLUTION), GRID_SHAPE, grid_affine()) > 0.5
 
 
-class ResampleToTemplate(Transform):
+class ResampleToTemplate(Spatial):
     """Resample a registered scan to 64³ voxels of 3 mm, RAS, centred on MNI (0, −17, 6).
 
     The scan is low-passed first, so that fine detail does not alias, then read with a cubic spline,
@@ -37,4 +37,5 @@ class ResampleToTemplate(Transform):
     """
 
     def __call__(self, image: torch.Tensor) -> MetaTensor:
-        return like(image, onto_grid(voxels_of(image).numpy(), affine_of(image)), grid_affine())
+        volume = onto_grid(voxels_of(image).numpy(), affine_of(image))
+        return self.traced(image, like(image, volume, grid_affine()))

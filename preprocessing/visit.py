@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from monai.data import MetaTensor
 
-from .register_affine import TO_TEMPLATE
+from .inversion import TO_TEMPLATE
 from .resample import mask_onto_grid, onto_grid
 from .template import grid_affine
 from .zscore import ZScore

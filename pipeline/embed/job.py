@@ -6,6 +6,7 @@ import pandas as pd
 
 from ..bundle.runner import run_config
 from ..cohort import AnySource, Source
+from .writer import EmbeddingWriter
 
 
 def embed(
@@ -15,6 +16,9 @@ def embed(
 
     The packaged config runs, not the one in `model`: a config is code, and a model may be a stranger's.
     """
+    return embedded(model, source, out, workers).qc
+
+
+def embedded(model: str | Path, source: AnySource, out: str | Path, workers: int | None) -> EmbeddingWriter:
     paths = {"bundle_root": Path(model), "dataset_dir": Source.of(source), "output_dir": Path(out)}
-    workflow = run_config("inference.json", {**paths, "workers": workers})
-    return workflow.parser.get_parsed_content("writer").qc
+    return run_config("inference.json", {**paths, "workers": workers}).parser.get_parsed_content("writer")

@@ -10,10 +10,19 @@ from ..folder import claimed, file_digest
 from ..model import TrainedModel
 from ..preprocess import preprocess
 from ..preprocess.settings import repeatable_settings
+from ..preprocess.verdicts import verdicts_of
 from ..preprocess.volumes import common_recipe
 
 KIND = "embeddings"
 PREPROCESSED = "preprocessed"
+
+
+class NothingUsableError(RefusalError):
+    """Every scan failed. `qc` has the verdicts."""
+
+    def __init__(self, qc: pd.DataFrame, path: Path) -> None:
+        super().__init__(f"No scan can be used; see {path}. The first: {qc.reason[0]}.")
+        self.qc = qc
 
 
 class VolumesFor:
@@ -40,7 +49,7 @@ class VolumesFor:
         }
         if (recipe := common_recipe(list(self.cohort.image))) is not None:
             model.require_recipe(recipe)
-            self.qc = self.cohort[["subject", "session"]]
+            self.qc = verdicts_of(source, self.cohort)
         else:
             self.qc = self._preprocess(model, source, workers)
             self.cohort = read_source(self.out / PREPROCESSED)
@@ -61,7 +70,5 @@ class VolumesFor:
                 workers=workers,
             )
         if (qc.status == "failed").all():
-            raise RefusalError(
-                f"No scan can be used; see {self.out / PREPROCESSED / 'qc.csv'}. The first: {qc.reason[0]}."
-            )
+            raise NothingUsableError(qc, self.out / PREPROCESSED / "qc.csv")
         return qc

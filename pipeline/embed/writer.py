@@ -63,7 +63,7 @@ class EmbeddingWriter:
     def _start(self, engine: Any) -> None:
         # To refuse another run's folder before the work rather than after it.
         claim(self.volumes.out, KIND, self.volumes.settings, results=("embeddings.csv",)).release()
-        self.z: list[torch.Tensor] = []
+        self._parts: list[torch.Tensor] = []
         self.used_for: list[str] = []
         self._progress = iter(
             tracked(range(engine.state.epoch_length), engine.state.epoch_length, "Embedding")
@@ -71,14 +71,15 @@ class EmbeddingWriter:
         next(self._progress)
 
     def _gather(self, engine: Any) -> None:
-        self.z.append(engine.state.output[CommonKeys.PRED].cpu())
+        self._parts.append(engine.state.output[CommonKeys.PRED].cpu())
         self.used_for += [
             self.uses.get(fingerprint(image), "") for image in engine.state.batch[CommonKeys.IMAGE]
         ]
         next(self._progress, None)
 
     def _write(self) -> None:
-        cohort, out, z = self.volumes.cohort, self.volumes.out, torch.cat(self.z).numpy()
+        cohort, out, z = self.volumes.cohort, self.volumes.out, torch.cat(self._parts).numpy()
+        self.z = z
         if not np.isfinite(z).all():
             raise RefusalError(
                 "The model gives z that are not finite. Its weights are damaged: train it again."

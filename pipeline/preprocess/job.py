@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 from ...preprocessing.quality import limits_of
 from ...preprocessing.recipe import Recipe
+from ..cluster import Cluster, workers_at
 from ..cohort import AnySource, Source, file_labels, read_source, source_digest, write_table
 from ..cohort.diffusion import COLUMNS as DIFFUSION_COLUMNS
 from ..cohort.reading import is_simulated
@@ -18,7 +20,7 @@ from ..extras import require_extra
 from ..folder import claimed, write_json
 from ..progress import console, tracked
 from ..report.quality import write_quality_page
-from ..workers import Workers
+from ..workers import WorkerLostError, Workers
 from .diffusion import companions_of
 from .outputs import RECORDS, Record, Scan
 from .own_template import with_template
@@ -43,6 +45,7 @@ def preprocess(
     skip: Iterable[str] = (),
     template: str | Path | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     timeout: float | None = None,
 ) -> pd.DataFrame:
     """Write the volumes of `source`, `cohort.csv`, `report.html` and `qc.csv`, and return the last's rows.
@@ -57,7 +60,7 @@ def preprocess(
     out, cohort = Path(out), read_source(source)
     if all(recipe_of(path) for path in cohort.image):
         raise RefusalError(f"{source} is already preprocessed. Give it to `lne train` or `lne embed`.")
-    with claimed(out, KIND, {}, may_hold=(OVERRIDES,)), Workers(workers) as pool:
+    with workers_at(scheduler, out, workers) as pool, claimed(out, KIND, {}, may_hold=(OVERRIDES,)):
         overrides, stems, out = read_overrides(out, cohort), _stems(cohort), out.absolute()
         scans = cohort.reindex(columns=["subject", "image", "mask"], fill_value="").assign(companions=None)
         if source.modality == "dwi":
@@ -120,20 +123,30 @@ def _require_same_cohort(out: Path, source: str, subjects: list[Subject]) -> Non
 
 
 def _outcomes(
-    subjects: list[Subject], out: Path, settings: Settings, workers: Workers, seconds: float
+    subjects: list[Subject], out: Path, settings: Settings, workers: Workers | Cluster, seconds: float
 ) -> dict[str, Outcome]:
     """Return each scan's outcome by its stem, and do the subjects that have none yet."""
     # A thread waits on each subject in hand. One more than the workers keeps them busy and memory bounded.
-    threads = ThreadPoolExecutor(workers.size + 1)
+    threads = ThreadPoolExecutor(None if isinstance(workers, Cluster) else workers.size + 1)
     try:
         earlier = list(threads.map(lambda subject: subject.finished_earlier(out, settings), subjects))
         outcomes = {stem: outcome for done in earlier for stem, outcome in (done or {}).items()}
         missing = [subject for subject, done in zip(subjects, earlier, strict=True) if done is None]
         count = sum(len(subject.wanted) for subject in missing)
         console.print(f"{count} scans to do on {workers.size} workers, {len(outcomes)} done earlier.")
-        futures = [threads.submit(subject.process, out, settings, workers, seconds) for subject in missing]
+        jobs = [partial(subject.process, out, settings, seconds) for subject in missing]
+        if isinstance(workers, Cluster):
+            # The table needs every scan's digest, so each is taken here, and travels with its subject.
+            digested = threads.map(lambda subject: subject.inputs, missing)
+            futures = [workers.lead(job) for job, _ in zip(jobs, digested, strict=True)]
+        else:
+            futures = [threads.submit(job, workers) for job in jobs]
         scans = (scan for future in as_completed(futures) for scan in future.result().items())
         return outcomes | dict(tracked(scans, count, "Preprocessing"))
+    except WorkerLostError as error:
+        raise RefusalError(
+            f"A subject was lost: {error}. Give the workers more memory, and run it again."
+        ) from error
     finally:
         threads.shutdown(wait=False, cancel_futures=True)
         workers.stop()

@@ -9,6 +9,7 @@ from ...preprocessing import UnusableScanError, read_scan
 from ...preprocessing.nifti import as_nifti
 from ...preprocessing.own_template import place_template
 from ...preprocessing.template import Template
+from ..cluster import Cluster
 from ..cohort import image_digest
 from ..errors import RefusalError
 from ..folder import replacing, write_json
@@ -21,7 +22,7 @@ def _placed(path: str, modality: str) -> tuple[Template, np.ndarray]:
     return place_template(read_scan(path), modality)
 
 
-def with_template(settings: Settings, source: Path, out: Path, workers: Workers) -> Settings:
+def with_template(settings: Settings, source: Path, out: Path, workers: Workers | Cluster) -> Settings:
     """Return `settings` with the template in `source`."""
     content = image_digest(str(source))[:8]
     kept = out / f"template-{content}.nii.gz"

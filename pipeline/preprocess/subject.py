@@ -64,7 +64,7 @@ class Subject:
         )
         return record.outcomes if same_choice and record.files_are_whole(out) else None
 
-    def process(self, out: Path, settings: Settings, workers: Workers, seconds: float) -> dict[str, Outcome]:
+    def process(self, out: Path, settings: Settings, seconds: float, workers: Workers) -> dict[str, Outcome]:
         """Write the subject's files, then its record, and return the outcome of each wanted scan."""
         inputs, errors, prepared = self.inputs, {}, {}
         futures = {

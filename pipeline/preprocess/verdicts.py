@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import median_abs_deviation
 
+from ..cohort import Source
 from ..cohort.findings import ROW, Findings
+from ..cohort.reading import table_path
 from ..cohort.table import NoHeaderError, read_table, write_table
 from ..errors import RefusalError
+from ..folder import MANIFEST
 from .volumes import read_volume
 
 OVERRIDES = "overrides.csv"
@@ -40,6 +43,15 @@ def flag_outliers(qc: pd.DataFrame, volumes: pd.Series) -> pd.DataFrame:
         )
         qc.loc[row, ["status", "reason"]] = "flagged", "; ".join(filter(None, [qc.reason[row], reason]))
     return qc
+
+
+def verdicts_of(source: Source, cohort: pd.DataFrame) -> pd.DataFrame:
+    """Return the `cohort`'s scans, with the status and reason that a `qc.csv` beside its table gives them."""
+    scans, table = cohort[["subject", "session"]], table_path(source)
+    if table is None or not (table.with_name("qc.csv").is_file() and table.with_name(MANIFEST).is_file()):
+        return scans
+    qc = read_table(table.with_name("qc.csv"), lambda row: "status" in row, Findings())
+    return scans.merge(qc[[*scans, "status", "reason"]], how="left").fillna("")
 
 
 def read_overrides(out: Path, cohort: pd.DataFrame) -> pd.DataFrame:

@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 
 from ..folder import replacing
 
+_TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+
 
 def png(figure: Figure) -> str:
     """Return a figure as the `src` of an image."""
@@ -43,6 +45,5 @@ def save_svg(figure: Figure, path: Path) -> str:
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     with replacing(path) as partial:
-        environment.get_template(template).stream(content).dump(str(partial), "utf-8")
+        _TEMPLATES.get_template(template).stream(content).dump(str(partial), "utf-8")

@@ -31,7 +31,7 @@ def _curves(metrics: pd.DataFrame, names: dict[str, str]) -> Figure:
 
 
 def _reconstructions(images: np.ndarray, decoded: np.ndarray) -> Figure:
-    figure = Figure((13.2, 3.1), layout="constrained")
+    figure = Figure((8, 5.2), layout="constrained")
     panels = figure.subplots(2, 1)
     for panel, volumes, label in zip(panels, (images, decoded), ("input", "decoded"), strict=True):
         strip = np.hstack([volume[plane].T for volume in volumes for plane in PLANES])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ...models.methods import method_names
 from ..cohort import write_table
 from ..cohort.findings import some
 from ..cohort.pairs import PAIRING_COLUMNS
@@ -14,11 +15,15 @@ from ..folder import file_digest
 from ..model import TrainedModel
 from ..train.split import trained_on
 from .cohort import Cohort
-from .folder import CONTROLS, PRETRAINED, UNTRAINED, VOXELS, Place
+from .folder import CONTROLS, EVERYONE, PRETRAINED, UNTRAINED, VOXELS, Place
 from .settings import Settings
 from .splits import TRAINING, VALIDATION, folds_of, sides_of
 from .targets import Task
 from .work import Job
+
+
+def pretrained_name(model: TrainedModel) -> str:
+    return PRETRAINED + file_digest(model.weights)[:8]
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Design:
         scans = self.cohort.scans.filter([*PAIRING_COLUMNS, "image", "age", "image_digest"])
         scans = scans[["subject", "session", "image", *scans.columns.drop(["subject", "session", "image"])]]
         own = scans.subject.map(self.split)
-        for fold in self.folds:
+        for fold in [*self.folds, EVERYONE]:
             table = scans.assign(validation=(own == VALIDATION).astype(int))[own != fold]
             write_table(table, self.place(fold, "").table)
 
@@ -58,10 +63,15 @@ class Design:
                 "--pretrained, and the study pretrains in each fold."
             )
 
+    def lead(self, methods: Sequence[str], model: TrainedModel | None) -> str | None:
+        """Return the final model's method: the first that was asked for, now or before, or else `model`."""
+        known = [m for m in method_names() if m in methods or self.place(EVERYONE, m).embeddings.exists()]
+        return known[0] if known else pretrained_name(model) if model else None
+
     def jobs(
         self, tasks: Sequence[Task], methods: Sequence[str], model: TrainedModel | None, finetune: bool
     ) -> list[Job]:
-        """Return a job for each method and fold, and those of the controls."""
+        """Return a job for the final model, for each method and fold, and for the controls."""
         images, seed = self.cohort.scans.image.tolist(), self.settings["seed"]
         sided = {fold: [(task, sides_of(task, self.split, fold)) for task in tasks] for fold in self.folds}
         epochs = self.settings.finetune_epochs * finetune
@@ -70,10 +80,14 @@ class Design:
             for name in dict.fromkeys([*methods, UNTRAINED])
         ]
         if model is not None:
-            wanted.append(
-                (PRETRAINED + file_digest(model.weights)[:8], None, model.weights.absolute(), epochs)
-            )
-        return [
+            wanted.append((pretrained_name(model), None, model.weights.absolute(), epochs))
+        lead = self.lead(methods, model)
+        final = [
+            Job(self.place(EVERYONE, name), images, [], training, weights, 0, seed)
+            for name, training, weights, _ in wanted
+            if name == lead
+        ]
+        return final + [
             Job(self.place(fold, name), images, sided[fold], training, weights, tuning, seed)
             for name, training, weights, tuning in [*wanted, (VOXELS, None, None, 0)]
             for fold in self.folds

@@ -10,6 +10,9 @@ from .targets import Task
 
 KIND = "a study"
 FOLDS = "folds"
+MODEL = "model"
+EVERYONE = "all"
+"""In place of a fold: the final model's, which tests nobody."""
 FROZEN, FINETUNED = "frozen", "finetuned"
 UNTRAINED = "scratch"
 """The method whose frozen encoder is the control `random`."""
@@ -47,5 +50,5 @@ class Place:
 
 
 def stored_methods(out: Path) -> list[str]:
-    found = {path.parent.name for path in out.glob(f"{FOLDS}/*/*/z.npy")}
+    found = {path.parent.name for path in out.glob(f"{FOLDS}/[0-9]*/*/z.npy")}
     return [*(n for n in method_names() if n in found), *sorted(n for n in found if n.startswith(PRETRAINED))]

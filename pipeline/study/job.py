@@ -14,9 +14,10 @@ from ..model import TrainedModel
 from ..progress import console
 from .cohort import read_cohort
 from .design import Design
-from .folder import FOLDS, KIND
+from .final import FinalModel
+from .folder import EVERYONE, FOLDS, KIND, PRETRAINED
 from .report import write_report
-from .schedule import run_jobs
+from .schedule import pool_for, run_jobs
 from .settings import Settings, chosen_methods
 from .split_file import read_split, write_split
 from .splits import FOLDS as DEFAULT_FOLDS
@@ -43,8 +44,9 @@ def study(
     finetune_epochs: int | None = None,
     settings: Mapping[str, Any] | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
 ) -> dict[str, str]:
-    """Write `results.csv`, `report.html` and the rest to `out`. Each argument is the option of that name.
+    """Write the results, the report and the final model to `out`. Arguments are the options of their name.
 
     Args:
         settings: ids of `configs/train.json` and their values, such as `{"epochs": 10}`.
@@ -57,7 +59,7 @@ def study(
     out, folds, budget = (
         Path(out).absolute(),
         folds or DEFAULT_FOLDS,
-        Settings(settings or {}, finetune_epochs),
+        Settings(settings or {}, finetune_epochs, here=scheduler is None),
     )
     wanted = parse_targets(targets, visit_targets, reference)
     names = chosen_methods(([] if pretrained else method_names()) if methods is None else methods)
@@ -88,14 +90,32 @@ def study(
         design.require_unseen(model)
     jobs = design.jobs(tasks, names, model, finetune)
 
-    with claimed(out, KIND, identity | {SPLIT_DIGEST: digest(split.tolist())[:12]}, results=(FOLDS,)):
+    pool, machine = pool_for(budget, len(cohort.scans), out, workers, scheduler)
+    with pool, claimed(out, KIND, identity | {SPLIT_DIGEST: digest(split.tolist())[:12]}, results=(FOLDS,)):
         console.print(design.plan(tasks, [*names, *["pretrained"] * bool(model)], finetune))
         write_split(split, out / "splits.csv")
         design.write_fold_tables()
         tasks = _with_earlier(tasks, design)
-        failures = run_jobs(jobs, cohort, split, budget, workers)
-        write_report(design, tasks)
+        failures = run_jobs(jobs, cohort, split, budget, pool, machine)
+        final = _final_model(design, design.lead(names, model), model, tasks)
+        write_report(design, tasks, final.scores if final else [])
     return failures
+
+
+def _final_model(
+    design: Design, method: str | None, pretrained: TrainedModel | None, tasks: list[Task]
+) -> FinalModel | None:
+    if method is None or not all(
+        design.place(f, method).embeddings.exists() for f in (*design.folds, EVERYONE)
+    ):
+        return None
+    model = (
+        pretrained
+        if pretrained and method.startswith(PRETRAINED)
+        else TrainedModel(design.place(EVERYONE, method).run)
+    )
+    (final := FinalModel(design, method, model, tasks)).write()
+    return final
 
 
 def _with_earlier(tasks: list[Task], design: Design) -> list[Task]:

@@ -18,7 +18,7 @@ from .targets import Task
 SCANNERS_SHOWN = 8
 
 
-def write_report(design: Design, tasks: Sequence[Task]) -> None:
+def write_report(design: Design, tasks: Sequence[Task], final_scores: Sequence[str] = ()) -> None:
     """Report every method that has finished all folds of a task."""
     out, outcomes = design.out, [Outcome(task, design) for task in tasks]
     columns = [task.target.column for task in tasks if task.is_label] or design.cohort.scans.filter(
@@ -45,6 +45,7 @@ def write_report(design: Design, tasks: Sequence[Task]) -> None:
         usual_epochs=packaged_config("train.json")["epochs"],
         targets=[_section(each) | {"figures": _saved(pictures.of_task(each), design)} for each in outcomes],
         figures=_saved(pictures.of_cohort(outcomes), design),
+        final_scores=final_scores,
         demographics=people.to_dict("records"),
         paragraph=prose.methods_paragraph(design, outcomes),
         methods={method: prose.description(method) for method in methods},

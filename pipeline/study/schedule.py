@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from datetime import timedelta
+from pathlib import Path
 from typing import NamedTuple
 
 import loky
@@ -14,6 +15,7 @@ import torch
 
 from ...models import Autoencoder, ClusterBatchSampler, Decoder, Encoder
 from ...models.networks import VOLUME_SHAPE
+from ..cluster import Cluster
 from ..errors import RefusalError
 from ..memory import available_bytes
 from ..progress import SECONDS_BETWEEN_LINES, console, time_left
@@ -28,6 +30,7 @@ from .splits import TRAINING, VALIDATION
 from .work import Job, Machine, run_job, using
 
 BYTES_PER_PROCESS = 2 * GIB
+CLUSTER_CACHE_GB = 2
 TIMED_SCANS = 8
 # In scans encoded: starting and ending a run, and training a frozen head.
 RUN_OVERHEAD, HEAD_OVERHEAD = 150, 30
@@ -50,6 +53,18 @@ def share_machine(settings: Settings, scans: int, workers: int | None) -> tuple[
     cache_gb = settings.values.get("cache_gb")
     cache_gb = max(0.75 * (free / workers - needed) / GIB, 0) if cache_gb is None else cache_gb
     return workers, Machine(settings.device, max(cores // workers, 1), cache_gb)
+
+
+def pool_for(
+    settings: Settings, scans: int, out: Path, workers: int | None, scheduler: str | None
+) -> tuple[Workers | Cluster, Machine]:
+    """On a cluster, each of Dask's threads runs one job on one core."""
+    if scheduler is not None:
+        return Cluster(scheduler, out, workers), Machine(
+            settings.device, 1, settings.values.get("cache_gb", CLUSTER_CACHE_GB)
+        )
+    size, machine = share_machine(settings, scans, workers)
+    return Workers(size), machine
 
 
 def measure_rates(machine: Machine) -> Rates:
@@ -117,40 +132,43 @@ class Cost:
 
 
 def run_jobs(
-    jobs: Sequence[Job], cohort: Cohort, split: pd.Series, settings: Settings, workers: int | None
+    jobs: Sequence[Job],
+    cohort: Cohort,
+    split: pd.Series,
+    settings: Settings,
+    pool: Workers | Cluster,
+    machine: Machine,
 ) -> dict[str, str]:
     """Print a time estimate and run what is not done. Return the jobs that failed, each with the cause."""
-    waiting = [job for job in jobs if job.missing()]
+    waiting = [job for job in jobs if not job.is_done]
     if len(waiting) < len(jobs):
         console.print(f"Reusing {len(jobs) - len(waiting)} of {len(jobs)} jobs, which are finished.")
     if not waiting:
         return {}
-    size, machine = share_machine(settings, len(cohort.scans), workers)
-    failures, busy = {}, min(size, len(waiting))
-    with Workers(size) as pool:
-        rates = Rates(
-            *np.mean([f.result() for f in [pool.submit(measure_rates, machine) for _ in range(busy)]], 0)
-        )
-        costs = [Cost(job, cohort, split, settings, rates) for job in waiting]
-        total = sum(cost.left() for cost in costs)
-        estimate = timedelta(minutes=math.ceil(max(total / busy, *(cost.left() for cost in costs)) / 60))
-        console.print(
-            f"Estimated time: about {estimate}, less if fine-tuning stops early. "
-            f"{len(waiting)} jobs, {busy} at a time, on {machine.device}."
-        )
-        start, running = time.monotonic(), {pool.submit(run_job, cost.job, machine): cost for cost in costs}
-        while running:
-            news = ""
-            for future in wait(running, SECONDS_BETWEEN_LINES, FIRST_COMPLETED).done:
-                place = running.pop(future).job.place
-                name = f"{place.method} in fold {place.fold}"
-                try:
-                    future.result()
-                    news += f" Finished {name}."
-                except (RefusalError, WorkerLostError) as error:
-                    failures[name] = str(error)
-                    news += f" Failed: {name}: {error}"
-            left = sum(cost.left() for cost in running.values())
-            expected = time_left(time.monotonic() - start, total - left, left) if left < total else estimate
-            console.print(f"Jobs: {len(waiting) - len(running)}/{len(waiting)}, {expected} left.{news}")
+    failures, busy = {}, min(pool.size, len(waiting))
+    rates = Rates(
+        *np.mean([f.result() for f in [pool.submit(measure_rates, machine) for _ in range(busy)]], 0)
+    )
+    costs = [Cost(job, cohort, split, settings, rates) for job in waiting]
+    total = sum(cost.left() for cost in costs)
+    estimate = timedelta(minutes=math.ceil(max(total / busy, *(cost.left() for cost in costs)) / 60))
+    console.print(
+        f"Estimated time: about {estimate}, less if fine-tuning stops early. "
+        f"{len(waiting)} jobs, {busy} at a time, on {machine.device}."
+    )
+    start, running = time.monotonic(), {pool.submit(run_job, cost.job, machine): cost for cost in costs}
+    while running:
+        news = ""
+        for future in wait(running, SECONDS_BETWEEN_LINES, FIRST_COMPLETED).done:
+            place = running.pop(future).job.place
+            name = f"{place.method} in fold {place.fold}"
+            try:
+                future.result()
+                news += f" Finished {name}."
+            except (RefusalError, WorkerLostError) as error:
+                failures[name] = str(error)
+                news += f" Failed: {name}: {error}"
+        left = sum(cost.left() for cost in running.values())
+        expected = time_left(time.monotonic() - start, total - left, left) if left < total else estimate
+        console.print(f"Jobs: {len(waiting) - len(running)}/{len(waiting)}, {expected} left.{news}")
     return failures

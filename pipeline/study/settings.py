@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -28,9 +29,15 @@ def chosen_methods(names: Sequence[str]) -> list[str]:
 
 
 class Settings:
-    """The train config's plain settings, with a user's `overrides`, checked before any work starts."""
+    """The train config's plain settings, with a user's `overrides`, checked before any work starts.
 
-    def __init__(self, overrides: Mapping[str, Any], finetune_epochs: int | None) -> None:
+    Args:
+        here: the work is done on this machine, which must then have the device.
+    """
+
+    def __init__(
+        self, overrides: Mapping[str, Any], finetune_epochs: int | None, *, here: bool = True
+    ) -> None:
         packaged = packaged_config("train.json")
         self.defaults = {
             name: value
@@ -55,7 +62,8 @@ class Settings:
         if not 0 < self["val_fraction"] <= 0.5:
             raise RefusalError(f"val_fraction must be above 0 and at most 0.5, got {self['val_fraction']}.")
         (device,) = build_parts("train.json", self.values, "device")
-        check_device(device)
+        if here or not re.fullmatch(r"cuda(:\d+)?", str(device)):
+            check_device(device)
         self.device = torch.device(device)
         self.finetune_epochs = finetune_epochs or math.ceil(self["epochs"] / 2)
 

@@ -53,6 +53,10 @@ class Job(NamedTuple):
     finetune_epochs: int
     seed: int
 
+    @property
+    def is_done(self) -> bool:
+        return not self.missing() and (self.place.method == VOXELS or self.place.embeddings.exists())
+
     def missing(self) -> list[tuple[Task, pd.Series, str]]:
         """Return the heads that are still to be trained, each with its kind of encoder."""
         kinds = [FROZEN, *[FINETUNED] * bool(self.finetune_epochs)]

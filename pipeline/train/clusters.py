@@ -23,19 +23,24 @@ from ...models import (
 from ...models.measures import relative_spread
 from ..errors import RefusalError
 from .pairs import PairDataset
+from .ranks import from_all, from_first, rank, ranks
 
 SCANS_AT_ONCE = 8
 CALIBRATION_SCANS = 32
 MIN_SPREAD = 1e-4
 
 
-def encode(encoder: Encoder, pairs: PairDataset, scans: Sequence[int]) -> torch.Tensor:
-    """Return these scans' z, without augmentation. Stop the run if they say nothing about the scans."""
+def _encoded(encoder: Encoder, pairs: PairDataset, scans: Sequence[int]) -> torch.Tensor:
     device = next(encoder.parameters()).device
     with eval_mode(encoder):
         parts = (scans[start : start + SCANS_AT_ONCE] for start in range(0, len(scans), SCANS_AT_ONCE))
-        z = torch.cat([encoder(torch.stack(pairs.read(part)).to(device)) for part in parts]).cpu()
-    require_informative(z)
+        z = [encoder(torch.stack(pairs.read(part)).to(device)).cpu() for part in parts]
+    return torch.cat(z) if z else torch.zeros(0)
+
+
+def encode(encoder: Encoder, pairs: PairDataset, scans: Sequence[int]) -> torch.Tensor:
+    """Return these scans' z, without augmentation. Stop the run if they say nothing about the scans."""
+    require_informative(z := _encoded(encoder, pairs, scans))
     return z
 
 
@@ -103,13 +108,18 @@ class ClusterHandler:
         self, engine: Engine, scans: list[int], scan_of_pair: torch.Tensor, rng: np.random.Generator
     ) -> list[Clustering]:
         start = time.perf_counter()
-        z = encode(self.network.encoder, self.pairs, scans)
+        own = np.array_split(scans, ranks())[rank()].tolist()
+        z = torch.cat(from_all(_encoded(self.network.encoder, self.pairs, own)))
+        require_informative(z)
         encoded = time.perf_counter()
         subjects = torch.tensor([pair.subject for pair in self.pairs.pairs])
-        found = [
-            cluster(z, scan_of_pair, k, seed=_seed(rng), unit_length=self.loss.unit_length, subjects=subjects)
-            for k in self.counts
-        ]
+        seeds, options = [_seed(rng) for _ in self.counts], {"unit_length": self.loss.unit_length}
+        found = from_first(
+            lambda: [
+                cluster(z, scan_of_pair, k, seed=seed, subjects=subjects, **options)
+                for k, seed in zip(self.counts, seeds, strict=True)
+            ]
+        )
         engine.state.metrics |= {
             "encode_seconds": encoded - start,
             "kmeans_seconds": time.perf_counter() - encoded,

@@ -7,6 +7,7 @@ from ...models import Encoder, Method
 from ...models.methods import build_method, settings_of
 from ..bundle.settings import packaged_config
 from ..errors import RefusalError
+from ..model import TrainedModel, read_encoder
 
 
 def method_defaults() -> dict[str, Any]:
@@ -20,10 +21,19 @@ def unused_settings(name: str, method: Method) -> set[str]:
 
 
 def method_parts(
-    *, name: str, encoder: Encoder, settings: Mapping[str, Any], modality: str = "t1w"
+    *,
+    name: str,
+    encoder: Encoder,
+    settings: Mapping[str, Any],
+    modality: str = "t1w",
+    init: TrainedModel | None = None,
 ) -> Method:
-    """Build a method. A changed setting that it would ignore is refused."""
-    method, defaults = build_method(name, encoder, {**settings, "modality": modality}), method_defaults()
+    """Build a method, from `init` if given. A changed setting that it would ignore is refused."""
+    if init is not None:
+        init.require_modality(modality)
+        encoder.blocks.load_state_dict(read_encoder(init.weights).blocks.state_dict())
+    given = {**settings, "modality": modality, "pretrained": init is not None}
+    method, defaults = build_method(name, encoder, given), method_defaults()
     for key in sorted(unused_settings(name, method)):
         if settings.get(key, defaults[key]) != defaults[key]:
             raise RefusalError(f"The method {name} does not use the setting {key}. Leave it out.")

@@ -8,15 +8,18 @@ from typing import Any
 from filelock import FileLock
 from ignite.engine import Events
 
-from ..bundle.files import PARTS, copy_parts
+from ...preprocessing.recipe import MODALITIES
+from ..bundle.files import PARTS, copy_parts, describe_input, remove_starter
 from ..bundle.settings import flattened, running_workflow
 from ..errors import RefusalError
-from ..folder import claim, digest, write_json, write_manifest
-from ..model import CHECKPOINT, FINGERPRINTS, KIND, WEIGHTS, read_tensors, write_tensors
+from ..folder import claim, digest, file_digest, write_json, write_manifest
+from ..model import CHECKPOINT, FINGERPRINTS, HEADS, KIND, WEIGHTS, TrainedModel, read_tensors, write_tensors
+from ..preprocess.settings import modality_of
 from ..progress import console
 from .axis import with_axis
 from .log import MetricsLog
 from .pairs import PairDataset
+from .ranks import from_first, rank, ranks
 from .split import Split
 from .summary import write_summary
 
@@ -25,6 +28,7 @@ FREE = (
     "_meta_",
     "bundle_root",
     "dataset_dir",
+    "init",
     "device",
     "amp",
     "cache_gb",
@@ -62,6 +66,7 @@ class RunHandler:
         training: PairDataset,
         validation: PairDataset,
         log: MetricsLog,
+        init: TrainedModel | None = None,
         ageing_axis: bool = False,
         seed: int = 0,
     ) -> None:
@@ -82,13 +87,19 @@ class RunHandler:
             for side in sides.values()
         ]
         self.fingerprints = {name: _fingerprints(side, split) for name, side in sides.items()}
-        self.settings = {
+        self.settings: dict[str, Any] = {
             "recipe": recipe,
             "the number of scans": len(split.fingerprints),
             "the digest of the volumes": digest(sorted(split.fingerprints))[:12],
             "the digest of the pairs, their intervals and the split": digest(pairs)[:12],
             **result_settings(self.config),
         }
+        if init is not None:
+            self.settings["the digest of init"] = file_digest(init.weights)[:12]
+            # What the first weights were trained on, these are too.
+            self.fingerprints["training"] = sorted(
+                {*self.fingerprints["training"], *init.fingerprints["training"]}
+            )
         self._lock: FileLock | None = None
 
     def attach(self, engine: Any) -> None:
@@ -96,35 +107,46 @@ class RunHandler:
             raise ValueError(f"epochs must be a whole number from 1 up, got {engine.state.max_epochs!r}")
         self.log.attach(engine)
         engine.add_event_handler(Events.STARTED, self._start)
-        engine.add_event_handler(Events.EPOCH_COMPLETED, self._checkpoint)
-        engine.add_event_handler(Events.COMPLETED, self._finish)
+        if rank() == 0:
+            engine.add_event_handler(Events.EPOCH_COMPLETED, self._checkpoint)
+            engine.add_event_handler(Events.COMPLETED, self._finish)
         engine.add_event_handler(Events.EXCEPTION_RAISED, self._abandon)
 
-    def _start(self, engine: Any) -> None:
+    def _open(self) -> dict[str, Any] | None:
+        """Take the folder, and return its checkpoint if it has one."""
         in_place = self.source == self.folder.resolve()
-        results = (CHECKPOINT, WEIGHTS)
-        self._lock = claim(
-            self.folder, KIND, self.settings, may_hold=PARTS if in_place else (), results=results
-        )
+        if in_place:
+            remove_starter(self.folder)
+        may_hold = (*PARTS, "models") if in_place else ()
+        self._lock = claim(self.folder, KIND, self.settings, may_hold=may_hold, results=(CHECKPOINT, WEIGHTS))
         if (self.folder / CHECKPOINT).exists():
-            self._restore(engine)
-        elif (self.folder / WEIGHTS).exists():
+            return read_tensors(self.folder / CHECKPOINT)
+        if (self.folder / WEIGHTS).exists():
             raise RefusalError(f"{self.folder} has no {CHECKPOINT} to go on from. Use another folder.")
-        if not in_place:
+        return None
+
+    def _describe(self) -> None:
+        if self.source != self.folder.resolve():
             copy_parts(self.source, self.folder)
             shareable = {key: value for key, value in self.config.items() if key != "_meta_"}
-            shareable |= {"bundle_root": ".", "dataset_dir": None}
+            shareable |= {"bundle_root": ".", "dataset_dir": None, "init": None}
             write_json(self.folder / "configs/train.json", json.loads(json.dumps(shareable, default=str)))
+        describe_input(self.folder, MODALITIES[modality_of(self.settings["recipe"])])
         write_json(self.folder / FINGERPRINTS, self.fingerprints)
         self.log.open(self.folder)
+
+    def _start(self, engine: Any) -> None:
+        if (state := from_first(self._open)) is not None:
+            self._restore(engine, state)
+        if rank() == 0:
+            self._describe()
         console.print(
             f"Training on {len(self.training)} pairs of {len(self.training.subjects)} subjects "
             f"and validating on {len(self.validation)} of {len(self.validation.subjects)}, "
-            f"on {engine.state.device}."
+            f"on {engine.state.device}" + f" in each of {ranks()} ranks" * (ranks() > 1) + "."
         )
 
-    def _restore(self, engine: Any) -> None:
-        state = read_tensors(self.folder / CHECKPOINT)
+    def _restore(self, engine: Any, state: dict[str, Any]) -> None:
         if state["epoch"] > engine.state.max_epochs:
             raise RefusalError(
                 f"{self.folder} has had {state['epoch']} epochs, more than the {engine.state.max_epochs} "
@@ -156,6 +178,9 @@ class RunHandler:
     def _finish(self, engine: Any) -> None:
         self.log.close()
         encoder = engine.network.encoder
+        if (self.folder / HEADS).exists():
+            # Heads that were fitted to the earlier weights would give wrong numbers with these.
+            (self.folder / HEADS).rename(self.folder / "checkpoints/earlier-heads.pt")
         if self.ageing_axis:
             encoder = with_axis(encoder, self.training, self.seed)
         # The summary checks the last step's embedding, so it comes before the weights.

@@ -1,5 +1,6 @@
 """The scans that training reads, and how many of them the cache may hold."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from ..memory import available_bytes
 from ..preprocess.settings import modality_of
 from ..preprocess.volumes import required_recipe
 from ..progress import console
+from .ranks import ranks
 
 GIB = 2**30
 BYTES_PER_VOLUME = 4 * 64**3
@@ -71,8 +73,12 @@ class PairedScans:
 def scans_that_fit(scans: int, batch_size: int, device: str | torch.device, cache_gb: float | None) -> int:
     """Return how many scans to cache on `device`: `cache_gb` of them, or what a step leaves room for."""
     on_gpu = torch.device(device).type == "cuda"
-    free = torch.cuda.mem_get_info(device)[0] if on_gpu else available_bytes()
-    step = min(2 * batch_size, scans) * STEP_BYTES_PER_SCAN["cuda" if on_gpu else "cpu"]
+    free = (
+        torch.cuda.mem_get_info(device)[0]
+        if on_gpu
+        else available_bytes() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    )
+    step = min(2 * batch_size, scans) // ranks() * STEP_BYTES_PER_SCAN["cuda" if on_gpu else "cpu"]
     if not on_gpu and step > free:
         raise RefusalError(
             f"A batch of {batch_size} pairs needs {step / GIB:.1f} GB and {free / GIB:.1f} GB are free. "

@@ -1,5 +1,6 @@
 """What the finished network makes of a sample of the cohort, for the run's report."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from .clusters import encode
 from .pairs import PairDataset
 
 PAIRS_SHOWN = 300
-RECONSTRUCTIONS = 3
+AVERAGED = 12
 
 
 def _arrows(encoder: Encoder, dataset: PairDataset) -> Arrows:
@@ -26,12 +27,13 @@ def _arrows(encoder: Encoder, dataset: PairDataset) -> Arrows:
     return Arrows(z[pairs.first.numpy()], z[pairs.second.numpy()], ages[pairs.first.numpy()])
 
 
-def _reconstructed(network: Any, dataset: PairDataset) -> tuple[np.ndarray, np.ndarray]:
-    one_of_each = {pair.subject: pair.first for pair in dataset.pairs}
-    images = torch.stack(dataset.read(list(one_of_each.values())[:RECONSTRUCTIONS]))
+def _reconstructed(network: Any, sides: Iterable[PairDataset]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean of some subjects' scans and of their reconstructions: a bundle shows nobody's brain."""
+    scans = [(side, scan) for side in sides for scan in {p.subject: p.first for p in side.pairs}.values()]
+    images = torch.stack([side.read([scan])[0] for side, scan in scans[:AVERAGED]])
     with eval_mode(network):
         decoded = network.decoder(network.encoder(images.to(next(network.parameters()).device)))
-    return images[:, 0].cpu().numpy(), decoded[:, 0].cpu().numpy()
+    return images.mean(0).cpu().numpy(), decoded.mean(0).cpu().numpy()
 
 
 def write_summary(
@@ -45,5 +47,5 @@ def write_summary(
     sides = {"training": training, "validation": validation}
     arrows = {name: _arrows(encoder, side) for name, side in sides.items()}
     counts = {name: {"subjects": len(side.subjects), "pairs": len(side)} for name, side in sides.items()}
-    volumes = _reconstructed(network, validation) if hasattr(network, "decoder") else None
+    volumes = _reconstructed(network, (validation, training)) if hasattr(network, "decoder") else None
     write_training_page(path, pd.DataFrame(rows), counts, arrows, volumes)

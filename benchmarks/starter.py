@@ -1,0 +1,98 @@
+"""Train the starter weights on IXI heads with simulated follow-up, and put them in the packaged bundle.
+
+Usage: python benchmarks/starter.py IXI WORK
+
+It is a study whose cohort holds each real head twice: as it is, and as three simulated visits. The two stay
+in one fold. The card's errors are those of the real heads.
+"""
+
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+from lne.pipeline.bundle.files import CARD, PACKAGED
+from lne.pipeline.cohort import read_source, write_table
+from lne.pipeline.folder import MANIFEST, copy_file
+from lne.pipeline.model import FINGERPRINTS, HEADS, WEIGHTS
+from lne.pipeline.predict.heads import Heads
+from lne.pipeline.preprocess import preprocess
+from lne.pipeline.simulate import simulate
+from lne.pipeline.study import study
+from lne.pipeline.study.final import CHECKS
+
+FOLDS = 4
+# On so few subjects more steps gain nothing that the bench can measure.
+SETTINGS = {"epochs": 1, "batch_size": 16}
+TEXT = """# Model card: the starter weights
+
+**For research, not for diagnosis.** They are used only when you name them: `lne predict starter`, `lne
+train --init starter`.
+
+`models/model.pt` is an encoder of the method `lne`, and `models/heads.pt` its age head. They were trained
+on {count} healthy adults' T1-weighted heads from IXI, aged {youngest:.0f} to {oldest:.0f}, at 2 mm, one
+scan each. **All follow-up was simulated**, so the pace is in years of the simulator's typical ageing, and
+has not been checked against real ageing. `python benchmarks/starter.py IXI WORK` makes them.
+
+| On {tested} real heads that neither the encoder nor the head had seen, in {folds} folds | |
+|---|---|
+| Mean absolute error | {error:.1f} years (standard error {standard_error:.1f}) |
+| The same for ridge regression on the voxels | {voxels:.1f} years |
+| The 90 % interval | ± {margin:.1f} years |
+| Heads inside the interval that the other folds gave | {covered:.0f} % |
+
+IXI is from three London scanners. Expect a larger error, and a shift, on other scanners, sequences, voxel
+sizes and populations. Compare groups only within one protocol, and prefer a model from a study of your own
+cohort.
+
+## Credit and licence
+
+The scans are from the IXI dataset (brain-development.org/ixi-dataset), downsampled by CBICA, University of
+Pennsylvania. Like those scans, the files in `models/` are under Creative Commons Attribution-ShareAlike 3.0
+(CC BY-SA 3.0): credit IXI, and share weights that you train from them under the same licence.
+"""
+
+
+def main(ixi: Path, work: Path) -> None:
+    if not (work / "simulated/cohort.csv").exists():
+        simulate(work / "raw", source=ixi)
+        preprocess(work / "raw", work / "simulated")
+    preprocess(ixi, work / "real")
+    simulated, real = (read_source(work / name).eval("head = subject") for name in ("simulated", "real"))
+    real = real.assign(subject=real.subject + "-real", diagnosis="NC", simulated="")
+    columns = [
+        "subject",
+        "session",
+        "image",
+        "years",
+        "age",
+        "diagnosis",
+        "head",
+        "simulated",
+        "image_digest",
+    ]
+    write_table(pd.concat([simulated, real])[columns], work / "cohort.csv")
+    options = {"reference": "diagnosis=NC", "group": "head", "methods": ["lne"], "finetune": False}
+    study(work / "cohort.csv", work / "study", ["age"], folds=FOLDS, settings=SETTINGS, **options)
+
+    model = work / "study/model"
+    for name in (WEIGHTS, HEADS, FINGERPRINTS, MANIFEST):
+        copy_file(model / name, PACKAGED / name)
+    tables = (pd.read_csv(work / "study" / name) for name in (CHECKS, "predictions.csv"))
+    ours, theirs = (table[table.subject.isin(real.subject)] for table in tables)
+    errors, voxels = (
+        (rows.predicted - rows.true).abs() for rows in (ours, theirs[theirs.method == "voxels"])
+    )
+    figures = {"count": len(real), "youngest": real.age.min(), "oldest": real.age.max(), "folds": FOLDS}
+    figures |= {
+        "tested": len(ours),
+        "error": errors.mean(),
+        "standard_error": errors.sem(),
+        "voxels": voxels.mean(),
+    }
+    figures |= {"margin": Heads.read(model).numbers["age"].margin, "covered": 100 * ours.covered.mean()}
+    (PACKAGED / CARD).write_text(TEXT.format(**figures), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(*(Path(each).absolute() for each in sys.argv[1:]))

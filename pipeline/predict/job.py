@@ -1,0 +1,80 @@
+"""Predicting: embed as the model's training data was, then apply its heads."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ..cohort import AnySource, read_source, source_digest, write_table
+from ..embed.job import embedded
+from ..embed.source import NothingUsableError
+from ..errors import RefusalError
+from ..folder import claimed, digest, file_digest
+from ..model import HEADS, TrainedModel
+from ..report.subjects import write_subject_pages
+from .heads import Heads
+from .table import predictions
+
+KIND = "predictions"
+MAX_AGE = 125
+
+
+def predict(
+    model: str | Path,
+    source: AnySource,
+    out: str | Path,
+    *,
+    age: float | None = None,
+    workers: int | None = None,
+) -> pd.DataFrame:
+    """Write `predictions.csv` and a page for each subject to `out`, and return the table's rows.
+
+    Args:
+        age: the true age, for a source of one scan.
+    """
+    trained, out = TrainedModel(model), Path(out)
+    heads, source = Heads.read(trained.folder), trained.reading(source)
+    given = read_source(source)
+    if age is not None and (len(given) > 1 or not 0 <= age <= MAX_AGE):
+        raise RefusalError(
+            f"--age is for one scan, from 0 to {MAX_AGE}. For several, give a table with `age`."
+        )
+    settings = {
+        "the digest of the model": digest([*map(file_digest, (trained.weights, trained.folder / HEADS))])[
+            :12
+        ],
+        "the digest of the source's path and options": source_digest(source)[:12],
+    }
+    with claimed(out, KIND, settings, results=("predictions.csv", "embeddings")):
+        try:
+            done = embedded(trained.folder, source, out / "embeddings", workers)
+            qc, cohort, z = done.qc, done.volumes.cohort, done.z.astype(float)
+        except NothingUsableError as error:
+            qc, cohort, z = error.qc, given[:0], np.zeros((0, len(heads.spread.centre)))
+        table = predictions(heads, cohort if age is None else cohort.assign(age=age), z)
+        table = _with_verdicts(table.assign(place=list(heads.field.place(z))), qc)
+        write_subject_pages(out, table, heads)
+        table = table.drop(columns=["years", "place"]).round(4)
+        write_table(table, out / "predictions.csv")
+    return table
+
+
+def _with_verdicts(table: pd.DataFrame, qc: pd.DataFrame) -> pd.DataFrame:
+    """Give every scan a row, in which one that failed has no number, and join its cautions into `reason`."""
+    qc = qc.reindex(columns=["subject", "session", "status", "reason", "used_for"], fill_value="")
+    table = qc.merge(table, "left", on=["subject", "session"])
+    reasons = [
+        [
+            reason,
+            *(cautions if isinstance(cautions, list) else []),
+            "the model was fitted to this scan" * bool(used),
+        ]
+        for reason, cautions, used in zip(
+            table.pop("reason"), table.pop("cautions"), table.pop("used_for"), strict=True
+        )
+    ]
+    status = table.pop("status").replace("", "ok")
+    doubted = np.array([any(each) for each in reasons]) & (status == "ok")
+    return table.assign(
+        status=status.mask(doubted, "flagged"), reason=["; ".join(filter(None, each)) for each in reasons]
+    )

@@ -1,0 +1,56 @@
+"""Run by torchrun: a step on two ranks beside the same step in one process, then the multi-GPU config."""
+
+import sys
+from types import SimpleNamespace
+
+import torch
+from monai.bundle import ConfigWorkflow
+from monai.data import Dataset
+
+from lne.models import Encoder, cluster
+from lne.models.methods import build_method
+from lne.pipeline.bundle import PACKAGED
+from lne.pipeline.bundle.settings import packaged_config
+from lne.pipeline.preprocess import LoadVolumed
+from lne.pipeline.train import PairBatches, PairDataset, PairedScans, RandMoveTogether, ranks
+
+data, out = sys.argv[1:]
+ranks.join_ranks("cpu")
+pairs = PairDataset(
+    Dataset(PairedScans(data).items, LoadVolumed("image")), RandMoveTogether(shift=4, rotation=2, flip=0.5)
+)
+steps = {}
+# The last batch has one subject, whom both ranks then hold.
+for name, numbers in (("lne", [0, 1, 2, 4]), ("simclr", [0, 4]), ("lssl", [0])):
+    torch.manual_seed(0)
+    method = build_method(name, Encoder(), packaged_config("train.json"))
+    # With fixed statistics, batch norm is the same on a share as on the whole.
+    network, loss = method.network.eval(), method.loss
+    loss.clusterings = [cluster(torch.randn(len(pairs), 1024), torch.arange(len(pairs)), 3, seed=0)]
+    for kind, batches in (("shared", ranks.SharedBatches), ("alone", PairBatches)):
+        pairs.transform.set_random_state(0)
+        images, target = batches(pairs, together=method.moves_together)[numbers]
+        network.zero_grad()
+        value = loss(
+            ranks.GatheringInferer()(images, network) if kind == "shared" else network(images), target
+        )
+        value.backward()
+        if kind == "shared":
+            ranks.AveragingHandler.gradients(SimpleNamespace(network=network))
+        gradients = torch.cat([each.grad.flatten() for each in network.parameters() if each.grad is not None])
+        steps[name, kind] = value.detach(), gradients, len(images[0] if kind == "shared" else images)
+torch.save(steps, f"{out}/steps-{ranks.rank()}.pt")
+
+configs, own = (
+    [str(PACKAGED / "configs" / name) for name in ("train.json", "multi_gpu_train.json")],
+    ranks.rank(),
+)
+# Each rank is given a folder of its own, to show that only the first writes.
+settings = {"bundle_root": f"{out}/model-{own}", "dataset_dir": data, "batch_size": 2, "device": "cpu"}
+for epochs in (1, 2):
+    workflow = ConfigWorkflow(configs, workflow_type="train", epochs=epochs, **settings)
+    workflow.initialize()
+    workflow.run()
+network, loss = map(workflow.parser.get_parsed_content, ("network", "loss"))
+torch.save([network.state_dict(), [*map(list, loss.clusterings)]], f"{out}/end-{own}.pt")
+workflow.finalize()
