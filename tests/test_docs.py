@@ -1,7 +1,9 @@
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
+import dask_jobqueue
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -35,9 +37,27 @@ def test_the_python_example_runs(page, result, shape, raw, volumes, model, tmp_p
         shutil.copy(scan, f"visit{number}.nii.gz")
     shutil.copytree(volumes, "data")
     shutil.copytree(model, "model")
-    (example,) = re.findall(r"```python\n(.+?)```", text(ROOT / f"docs/{page}.md"), re.DOTALL)
     names = {}
-    exec(example, names)
+    for example in re.findall(r"```python\n(.+?)```", text(ROOT / f"docs/{page}.md"), re.DOTALL):
+        exec(example, names)
+    if "native" in names:
+        assert (names["native"].shape, names["native"].any()) == (names["visits"][0].shape, True)
     value = eval(result, names)
     assert value.shape == shape
     assert value.std() > 0
+
+
+def test_the_slurm_example_makes_a_job_script_and_no_example_goes_unrun(monkeypatch):
+    assert {page.stem for page in PAGES if "```python" in text(page)} == {
+        "preprocessing",
+        "training",
+        "embedding",
+        "clusters",
+    }
+    (example,) = re.findall(r"```python\n(.+?)```", text(ROOT / "docs/clusters.md"), re.DOTALL)
+    loopback = {"scheduler_options": {"host": "127.0.0.1", "dashboard_address": None}}
+    monkeypatch.setattr(dask_jobqueue.SLURMCluster, "scale", lambda *_, jobs: None)
+    monkeypatch.setattr(dask_jobqueue, "SLURMCluster", partial(dask_jobqueue.SLURMCluster, **loopback))
+    exec(example, names := {"input": print})
+    with names["cluster"] as cluster:
+        assert "--nthreads 4" in cluster.job_script()

@@ -9,7 +9,7 @@ from .meter import LossMeter
 from .method import method_parts
 from .pairs import PairBatches, PairDataset, even_batches, prepare_pairs
 from .run import RunHandler
-from .scans import PairedScans, scans_that_fit
+from .scans import PairedScans, modality_in, scans_that_fit
 from .split import hold_out, unseen_by
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "even_batches",
     "hold_out",
     "method_parts",
+    "modality_in",
     "prepare_pairs",
     "scans_that_fit",
     "train",

@@ -12,7 +12,7 @@ from ..cohort.pairs import MIN_INTERVAL_DAYS, PAIRING_COLUMNS, left_out_phrase, 
 from ..errors import RefusalError
 from ..memory import available_bytes
 from ..preprocess.settings import modality_of
-from ..preprocess.volumes import required_recipe
+from ..preprocess.volumes import recipe_of, required_recipe
 from ..progress import console
 from .ranks import ranks
 
@@ -29,7 +29,7 @@ class PairedScans:
         items: for each, `image` (a path), and as far as the table has them, `age`, `image_digest` of the
             raw scan, and the columns that decide pairs. With a `val_column`, also `held_out`: whether the
             subject has 1, yes or true in it.
-        recipe: how they were preprocessed, which names their `modality`.
+        recipe: how they were preprocessed.
     """
 
     def __init__(
@@ -66,8 +66,13 @@ class PairedScans:
         recipe = required_recipe(list(cohort.image), folder)
         if left_out:
             console.print(left_out)
-        self.recipe, self.modality = recipe, modality_of(recipe)
+        self.recipe = recipe
         self.items: list[Any] = cohort.filter(kept).to_dict("records")
+
+
+def modality_in(folder: str | Path | None) -> str:
+    """Return the modality of a folder's first volume. The network can be built without a folder."""
+    return modality_of((folder and recipe_of(read_source(str(folder)).image[0])) or "")
 
 
 def scans_that_fit(scans: int, batch_size: int, device: str | torch.device, cache_gb: float | None) -> int:

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from zipfile import ZipFile
 
 import pandas as pd
 import pytest
@@ -37,12 +38,21 @@ def test_monais_runner_refuses_a_mistyped_override(volumes, tmp_path):
 def test_a_copied_bundle_trains_in_place_with_the_users_edits(lne, volumes, tmp_path):
     assert lne("bundle", tmp_path)[0] == 0
     assert lne("bundle", tmp_path)[0] == 2
+    assert (tmp_path / "models/heads.pt").exists()
     path = tmp_path / "configs/train.json"
     edited = json.dumps(json.loads(path.read_bytes()) | {"mine": 1, "epochs": "@mine"})
     path.write_text(edited)
     run(config_file=str(path), bundle_root=str(tmp_path), dataset_dir=str(volumes))
     assert len(pd.read_csv(tmp_path / "metrics.csv")) == 1
     assert path.read_text() == edited
+    assert [each.name for each in (tmp_path / "models").iterdir()] == ["model.pt"]
+    assert not (tmp_path / "docs/model_card.md").exists()
+
+
+def test_training_never_writes_into_the_installed_bundle(volumes):
+    with pytest.raises(RuntimeError) as error:
+        run(config_file=str(PACKAGED / "configs/train.json"), bundle_root=PACKAGED, dataset_dir=volumes)
+    assert "the installed bundle" in str(error.value.__cause__)
 
 
 def test_a_runs_own_config_evaluates_to_its_last_validation(model, volumes, tmp_path):
@@ -65,20 +75,43 @@ def test_a_runs_own_config_embeds_a_folder_of_raw_nifti(model, raw, tmp_path):
     assert embeddings.iloc[0, 2:].std() > 0
 
 
+@pytest.fixture(params=["packaged", "trained"])
+def bundle(request, model):
+    return PACKAGED if request.param == "packaged" else model
+
+
 @pytest.mark.parametrize(("name", "kind"), [("train.json", "train"), ("inference.json", "infer")])
 def test_the_configs_have_the_model_zoos_ids_and_checking_them_writes_nothing(
-    model, volumes, tmp_path, name, kind
+    bundle, volumes, tmp_path, name, kind
 ):
-    root = tmp_path / "new" if kind == "train" else model
+    root = tmp_path / "new" if kind == "train" else bundle
     before = list(root.glob("*"))
-    workflow = ConfigWorkflow(str(PACKAGED / "configs" / name), workflow_type=kind)
+    workflow = ConfigWorkflow(str(bundle / "configs" / name), workflow_type=kind)
     workflow.bundle_root, workflow.dataset_dir = str(root), str(volumes)
     workflow.initialize()
     assert workflow.check_properties() == []
     assert list(root.glob("*")) == before
 
 
-def test_the_metadata_meets_monais_schema_and_describes_the_network(data):
-    metadata = str(PACKAGED / "configs/metadata.json")
+def test_the_metadata_meets_monais_schema_and_describes_the_network(bundle, data):
+    metadata = str(bundle / "configs/metadata.json")
     verify_metadata(metadata, filepath=str(data / "monai_meta_schema.json"))
-    verify_net_in_out("network_def", metadata, str(PACKAGED / "configs/inference.json"))
+    verify_net_in_out("network_def", metadata, str(bundle / "configs/inference.json"))
+
+
+def test_a_wheel_holds_the_whole_bundle_and_every_template(tmp_path):
+    root, skipped = (
+        PACKAGED.parent.parent,
+        shutil.ignore_patterns(".*", "build", "demo", "*.egg-info", "__pycache__"),
+    )
+    source = shutil.copytree(root, tmp_path / "source", ignore=skipped)
+    options = ["--no-deps", "--no-build-isolation", "--no-index", "--quiet", "--wheel-dir", tmp_path]
+    subprocess.run([sys.executable, "-m", "pip", "wheel", *options, source], check=True)
+    names = {*ZipFile(next(tmp_path.glob("*.whl"))).namelist()}
+    files = [
+        path
+        for part in ("bundles", "models", "pipeline", "preprocessing")
+        for path in (source / part).rglob("*")
+    ]
+    assert "lne/bundles/lne/models/model.pt" in names
+    assert {f"lne/{path.relative_to(source).as_posix()}" for path in files if path.is_file()} <= names

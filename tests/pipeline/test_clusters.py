@@ -81,7 +81,7 @@ def test_a_step_on_two_ranks_has_the_loss_and_gradients_of_one_process(two_ranks
             steps[method, "alone"],
         )
         assert scans == share
-        assert loss == pytest.approx(expected_loss, rel=1e-4)
+        assert loss.item() == pytest.approx(expected_loss.item(), rel=1e-4)
         assert (gradients - expected).norm() < 1e-3 * expected.norm()
 
 

@@ -54,11 +54,11 @@ def test_threads_forked_workers_and_caches_agree_and_the_process_is_left_as_it_w
     assert global_state() == before
     assert torch.equal(stored[0]["image"], first)
 
+    loaded = [batch["image"][0] for batch in DataLoader(Dataset(items, chain), num_workers=2, timeout=120)]
     threaded = CacheDataset(items, chain, num_workers=2, progress=False)
     assert torch.equal(threaded[0]["image"], first)
-    assert list(scratch.iterdir()) == []
+    assert [each for each in scratch.iterdir() if not each.name.startswith("pymp-")] == []
     # A worker has one thread, and so adds in another order.
-    loaded = [batch["image"][0] for batch in DataLoader(Dataset(items, chain), num_workers=2, timeout=120)]
     for ours, item in zip(loaded, threaded, strict=True):
         assert (ours - item["image"]).std() < 1e-3
         np.testing.assert_allclose(ours.affine, grid_affine())

@@ -227,6 +227,28 @@ def test_the_page_alone_leads_with_the_answer_and_shows_users_text_as_text(brows
     assert "'=1+1" in (finished / "tables/by_scanner.csv").read_text(encoding="utf-8")
 
 
+def test_the_final_model_holds_no_id_or_path_and_predicts_every_target(lne, finished, cohort, tmp_path):
+    shared = shutil.copytree(finished / "model", tmp_path / "shared")
+    for path in filter(lambda path: path.is_file(), shared.rglob("*")):
+        assert path.suffix in (".json", ".pt", ".md", ".conf", ""), path
+        assert not [
+            each for each in ("SECRET", cohort, finished) if str(each).encode() in path.read_bytes()
+        ], path
+    assert lne("predict", shared, cohort, tmp_path / "out")[0] == 0
+    found, unseen = table(tmp_path / "out", "predictions.csv"), table(finished, "tables/final_model.csv")
+    assert metrics.r2_score(found.age, found.brain_age) > 0.8
+    assert found[f"probability_diagnosis_{HOSTILE}"].between(0, 1).all()
+    assert found.pace.notna().sum() == 24
+    unseen = unseen[unseen["head"] == "age"]
+    assert (unseen.subject.map(table(finished, "splits.csv").set_index("subject").fold) == unseen.fold).all()
+    errors = (unseen.predicted - unseen.true).abs()
+    assert errors.quantile(0.8) <= (found.brain_age_high - found.brain_age)[0] <= errors.max() + 1e-3
+    error = errors.groupby(unseen.subject).mean().mean()
+    assert f"mean absolute error of {error:.1f}" in (shared / "docs/model_card.md").read_text(
+        encoding="utf-8"
+    )
+
+
 def test_a_folds_run_is_a_bundle_that_evaluates_on_the_whole_cohort(finished, cohort, tmp_path):
     folder = finished / "folds/1/lne/run"
     configs = [str(folder / "configs" / name) for name in ("train.json", "evaluate.json")]

@@ -1,0 +1,165 @@
+"""`lne predict`, the starter weights, and exports."""
+
+import json
+import shutil
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+import torch
+from scipy.special import expit
+
+from lne.pipeline.bundle import PACKAGED
+from lne.pipeline.model import WEIGHTS, read_encoder
+from lne.pipeline.predict.heads import Heads, Label, Linear, Number
+from lne.pipeline.predict.table import predictions
+from lne.pipeline.preprocess.volumes import read_volume
+from lne.pipeline.study.linear import fit_linear, fit_spread, margin
+from lne.pipeline.train import train
+
+HOSTILE = "<img src=x onerror=alert(1)>"
+
+
+def test_each_column_is_what_its_definition_says(rng):
+    z, first = np.zeros((5, 1024)), torch.eye(1024).double()[0]
+    z[:, 0], z[4, 1:] = [1, 4, 5, -2, 0], 9
+    cohort = pd.DataFrame({"subject": [*"aaabc"], "session": [*"12311"], "years": [0, 1, 3, 0, 0]})
+    age = Number(Linear(2 * first, 50), margin=6, slope=0.5, intercept=30, span=[40, 80])
+    label = Label(["NC", "AD"], Linear(first, 0), Linear(torch.cat([0 * first, first]), -1))
+    spread = fit_spread(rng.normal(size=(60, 1024)), pd.Series(range(60)))
+    heads = Heads({"age": age}, {"dx": label}, spread, None, year=0.5, is_simulated=False)
+    found = predictions(heads, cohort.assign(age=[50, 51, 53, 20, np.nan]), z)
+    assert found.brain_age.tolist() == [52, 58, 60, 46, 50]
+    assert [found.brain_age_low[0], found.brain_age_high[0]] == [46, 58]
+    np.testing.assert_allclose(found.age_gap, [-3, 2.5, 3.5, 6, np.nan])
+    np.testing.assert_allclose(found.probability_dx_AD, expit([np.mean([3, 4 / 3, 0.5]) - 1] * 3 + [-2, 0]))
+    np.testing.assert_allclose(found.pace, [2 * np.polyfit([0, 1, 3], [1, 4, 5], 1)[0]] * 3 + [np.nan] * 2)
+    assert found.cautions.tolist() == [
+        [],
+        [],
+        [],
+        ["the model knows ages from 40 to 80"],
+        ["far from the training data"],
+    ]
+
+
+@pytest.mark.parametrize("subjects", [5, 12, 60])
+def test_the_margin_holds_nine_in_ten_new_subjects_however_often_each_was_scanned(rng, subjects):
+    held = []
+    for _ in range(150):
+        errors, visits = rng.normal(size=subjects), rng.integers(1, 4, subjects)
+        person = np.repeat(range(subjects), visits + 20 * (abs(errors) < 0.3))
+        held.append(abs(rng.normal(size=200)) <= margin(pd.Series(errors[person]), pd.Series(person)))
+    assert 0.885 < np.mean(held) < 0.94
+
+
+def test_repeated_visits_do_not_lead_a_head_to_overfit(rng):
+    person = np.repeat(range(40), 3)
+    z, y = rng.normal(size=(40, 1024))[person], rng.normal(size=40)[person]
+    linear = fit_linear(z, pd.DataFrame({"person": person, "y": y}), is_label=False)
+    assert linear(z).std() < 0.5 * y.std()
+    z[:, :100] += y[:, None]
+    linear = fit_linear(z, pd.DataFrame({"person": person, "y": 50 + 10 * y}), is_label=False)
+    # With fewer subjects than inputs, even no penalty recovers only this share of the effect.
+    share = 40 * 100 / (40 * 100 + 1024)
+    assert linear(np.outer([-1, 1], np.arange(1024) < 100)) == pytest.approx(
+        50 + share * np.array([-10, 10]), abs=1
+    )
+
+
+def test_new_scans_like_the_cohorts_are_not_far_from_it(rng):
+    mix = rng.normal(size=(30, 1024))
+    seen, new = (rng.normal(size=(count, 30)) @ mix for count in (80, 500))
+    spread = fit_spread(seen, pd.Series(range(80)))
+    assert np.median(spread.distance(new)) == pytest.approx(1, abs=0.12)
+    assert (
+        (spread.distance(new) > spread.limit).mean()
+        < 0.02
+        < 0.98
+        < (spread.distance(3 * new) > spread.limit).mean()
+    )
+
+
+def test_the_starter_gives_a_raw_head_an_age_and_a_phantom_no_number(lne, data, tmp_path):
+    head = pd.read_csv(data / "ixi/cohort.csv").iloc[0]
+    rows = [
+        ("head", data / "ixi" / head.image, head.age),
+        ("phantom", next(data.glob("odd/philips*.gz")), 50),
+    ]
+    pd.DataFrame(rows, columns=["subject", "image", "age"]).to_csv(tmp_path / "cohort.csv", index=False)
+    assert lne("predict", "starter", tmp_path / "cohort.csv", tmp_path / "out")[0] == 1
+    found = pd.read_csv(tmp_path / "out/predictions.csv", index_col="subject")
+    assert found.brain_age_low["head"] < head.age < found.brain_age_high["head"]
+    assert found.reason["head"] == "the model was fitted to this scan"
+    assert found.loc["phantom"].dropna().index.tolist() == ["session", "status", "reason"]
+
+
+def test_a_source_whose_only_scan_fails_still_has_its_row(lne, tmp_path):
+    (tmp_path / "scan.nii").touch()
+    assert lne("predict", "starter", tmp_path / "scan.nii", tmp_path / "out", "--age", 60)[0] == 1
+    (row,) = pd.read_csv(tmp_path / "out/predictions.csv").itertuples()
+    assert (row.status, row.reason, np.isnan(row.brain_age)) == ("failed", "the file is empty", True)
+
+
+def test_volumes_unlike_any_brain_are_marked_and_a_page_draws_each_visit(lne, volumes, browser, tmp_path):
+    table = pd.read_csv(volumes / "cohort.csv")[2:5]
+    table.assign(subject=HOSTILE, image=[volumes / each for each in table.image]).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    assert lne("predict", "starter", tmp_path / "t.csv", tmp_path / "out")[0] == 0
+    found = pd.read_csv(tmp_path / "out/predictions.csv")
+    assert (found.out_of_distribution.all(), set(found.status)) == (True, {"flagged"})
+    browser.get((tmp_path / "out/report.html").as_uri())
+    browser.find_element("link text", HOSTILE).click()
+    assert browser.find_element("tag name", "h1").text == HOSTILE
+    assert len(browser.find_elements("css selector", "svg circle")) == 3
+    assert len(browser.find_elements("css selector", "svg g path")) == 300
+    assert f"Pace: {found.pace[0]:.1f} brain years" in browser.find_element("id", "pace").text
+    assert "simulated" in browser.find_element("tag name", "body").text
+
+
+def test_a_training_run_has_no_heads_to_predict_with(lne, model, volumes, tmp_path):
+    status, _, errors = lne("predict", model, volumes, tmp_path)
+    assert (status, "has no heads" in errors) == (2, True)
+
+
+def test_training_from_the_starter_keeps_its_blocks_and_what_it_saw_but_not_its_axis_or_path(
+    model, volumes, tmp_path
+):
+    source = shutil.copytree(PACKAGED, tmp_path / "SECRET")
+    train(volumes, tmp_path / "run", {"init": source, "epochs": 1, "batch_size": 2, "device": "cpu"})
+    starter, ours, unasked = (read_encoder(each / WEIGHTS) for each in (PACKAGED, tmp_path / "run", model))
+    assert (starter.axis.is_fitted, ours.axis.is_fitted) == (True, False)
+    apart = [
+        (each.blocks[2].conv.weight - starter.blocks[2].conv.weight).abs().max() for each in (ours, unasked)
+    ]
+    assert 0 < apart[0] < 0.005 < apart[1]
+    seen = [
+        json.loads((each / "fingerprints.json").read_bytes())["training"]
+        for each in (PACKAGED, tmp_path / "run")
+    ]
+    assert {*seen[0]} < {*seen[1]}
+    assert not [path for path in (tmp_path / "run").rglob("*.*") if b"SECRET" in path.read_bytes()]
+
+
+@pytest.mark.parametrize("suffix", [".onnx", ".pt2"])
+def test_an_export_gives_the_same_embedding_for_any_batch_and_holds_no_path(
+    lne, preprocessed, tmp_path, suffix
+):
+    path = tmp_path / f"encoder{suffix}"
+    assert [lne("export", "starter", path)[0] for _ in range(2)] == [0, 2]
+    assert str(PACKAGED.parent.parent).encode() not in path.read_bytes()
+    images = torch.stack(
+        [read_volume(preprocessed / each) for each in pd.read_csv(preprocessed / "cohort.csv").image]
+    )
+    for batch in (images[:1], images[1:]):
+        with torch.no_grad():
+            expected = read_encoder(PACKAGED / WEIGHTS).eval()(batch)
+            if suffix == ".onnx":
+                (z,) = onnxruntime.InferenceSession(path).run(["pred"], {"image": batch.numpy()})
+            else:
+                z = torch.export.load(path).module()(batch)
+        # z0 is in years, and far wider than the rest.
+        np.testing.assert_allclose(z[:, 0], expected[:, 0], atol=0.01)
+        np.testing.assert_allclose(z[:, 1:], expected[:, 1:], atol=1e-3 * expected[:, 1:].std())
