@@ -3,31 +3,35 @@
 Usage: python benchmarks/starter.py IXI WORK
 
 It is a study whose cohort holds each real head twice: as it is, and as three simulated visits. The two stay
-in one fold. The card's errors are those of the real heads.
+in one fold. The age head is fitted to the real heads alone, since simulated scans are a little
+blurred, and a typical year is that of the simulated group NC.
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from lne.pipeline.bundle.files import CARD, PACKAGED
 from lne.pipeline.cohort import read_source, write_table
+from lne.pipeline.cohort.pairs import pairs_of
 from lne.pipeline.folder import MANIFEST, copy_file
-from lne.pipeline.model import FINGERPRINTS, HEADS, WEIGHTS
+from lne.pipeline.model import FINGERPRINTS, WEIGHTS
 from lne.pipeline.predict.heads import Heads
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.simulate import simulate
 from lne.pipeline.study import study
-from lne.pipeline.study.final import CHECKS
+from lne.pipeline.study.final import CHECKS, typical_year
+from lne.pipeline.study.folder import EVERYONE, Place
 
 FOLDS = 4
 # On so few subjects more steps gain nothing that the bench can measure.
 SETTINGS = {"epochs": 1, "batch_size": 16}
 TEXT = """# Model card: the starter weights
 
-**For research, not for diagnosis.** They are used only when you name them: `lne predict starter`, `lne
-train --init starter`.
+**For research, not for diagnosis.** They are used only when you name them:
+`lne predict starter`, `lne train --init starter`.
 
 `models/model.pt` is an encoder of the method `lne`, and `models/heads.pt` its age head. They were trained
 on {count} healthy adults' T1-weighted heads from IXI, aged {youngest:.0f} to {oldest:.0f}, at 2 mm, one
@@ -59,7 +63,7 @@ def main(ixi: Path, work: Path) -> None:
         preprocess(work / "raw", work / "simulated")
     preprocess(ixi, work / "real")
     simulated, real = (read_source(work / name).eval("head = subject") for name in ("simulated", "real"))
-    real = real.assign(subject=real.subject + "-real", diagnosis="NC", simulated="")
+    real = real.assign(subject=real.subject + "-real", diagnosis="real", simulated="")
     columns = [
         "subject",
         "session",
@@ -72,12 +76,16 @@ def main(ixi: Path, work: Path) -> None:
         "image_digest",
     ]
     write_table(pd.concat([simulated, real])[columns], work / "cohort.csv")
-    options = {"reference": "diagnosis=NC", "group": "head", "methods": ["lne"], "finetune": False}
+    options = {"reference": "diagnosis=real", "group": "head", "methods": ["lne"], "finetune": False}
     study(work / "cohort.csv", work / "study", ["age"], folds=FOLDS, settings=SETTINGS, **options)
 
     model = work / "study/model"
-    for name in (WEIGHTS, HEADS, FINGERPRINTS, MANIFEST):
+    for name in (WEIGHTS, FINGERPRINTS, MANIFEST):
         copy_file(model / name, PACKAGED / name)
+    scans = read_source(work / "cohort.csv").sort_values("subject", kind="stable", ignore_index=True)
+    position = Place(work / "study", EVERYONE, "lne").z()[:, 0]
+    year = typical_year(scans, pairs_of(scans), position, scans.subject[scans.diagnosis == "NC"])
+    replace(Heads.read(model), year=year).write(PACKAGED)
     tables = (pd.read_csv(work / "study" / name) for name in (CHECKS, "predictions.csv"))
     ours, theirs = (table[table.subject.isin(real.subject)] for table in tables)
     errors, voxels = (

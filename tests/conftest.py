@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from distributed import LocalCluster
 from scipy import ndimage
 from selenium import webdriver
 
@@ -18,6 +19,8 @@ from lne.pipeline.simulate import simulate
 from lne.pipeline.train import train
 
 ROOT = Path(__file__).parent.parent
+# Two workers then have one thread each, as on a cluster, whatever the machine.
+os.environ["LOKY_MAX_CPU_COUNT"] = "2"
 
 
 @pytest.fixture(autouse=True)
@@ -101,6 +104,13 @@ def preprocessed(raw, tmp_path_factory):
     folder = tmp_path_factory.mktemp("preprocessed")
     preprocess(raw, folder, workers=2)
     return folder
+
+
+@pytest.fixture(scope="session")
+def dask():
+    """A real scheduler with two worker processes, on loopback."""
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="module")

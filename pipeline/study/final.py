@@ -27,26 +27,39 @@ from .targets import SUBJECT_LABEL, Task
 CHECKS = "tables/final_model.csv"
 
 
+def typical_year(scans: pd.DataFrame, pairs: pd.DataFrame, position: np.ndarray, typical: pd.Series) -> float:
+    """Return the `typical` subjects' yearly change of z0, whose unit is the average of all subjects'."""
+    own = paces(scans, pairs.assign(left_out=""), position).set_index("subject").pace
+    theirs = own[own.index.isin(typical)].mean()
+    return float(theirs / own.mean()) if theirs > 0 and own.mean() > 0 else 1.0
+
+
 class FinalModel:
     """The heads of one method.
+
+    Args:
+        units: for each subject, the number of those that a split must keep together.
 
     Attributes:
         unseen: for each head, its predictions for each fold's test subjects, by that fold's encoder and head.
     """
 
-    def __init__(self, design: Design, method: str, model: TrainedModel, tasks: Sequence[Task]) -> None:
-        self.design, self.method, self.model = design, method, model
+    def __init__(
+        self, design: Design, method: str, model: TrainedModel, tasks: Sequence[Task], units: pd.Series
+    ) -> None:
+        self.design, self.method, self.model, self.units = design, method, model, units
         self.z = np.array(design.place(EVERYONE, method).z(), float)
         self.unseen: list[pd.DataFrame] = []
         self.scores: list[str] = []
         scans, numbers = design.cohort.scans, [task for task in tasks if not task.is_label]
         age = next((task for task in numbers if task.target.column == "age"), None)
+        typical = age.examples.subject[age.examples.counts] if age and age.target.reference else scans.subject
         self.heads = Heads(
             numbers={"age" if task is age else task.name: self._number(task) for task in numbers},
             labels={task.name: self._label(task) for task in tasks if task.is_label},
-            spread=fit_spread(self.z, scans.subject.map(design.cohort.person)),
+            spread=fit_spread(self.z, scans.subject.map(units)),
             field=self._field(),
-            year=self._year(age) if model.has_axis else None,
+            year=typical_year(scans, design.cohort.pairs, self.z[:, 0], typical) if model.has_axis else None,
             is_simulated=design.cohort.is_simulated,
         )
 
@@ -54,7 +67,7 @@ class FinalModel:
         def inputs(z: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
             return pair_inputs(z, rows) if "second" in rows else z[rows["first"]].astype(float)
 
-        examples, parts = examples[examples.counts], []
+        examples, parts = examples.assign(unit=examples.subject.map(self.units))[examples.counts], []
         for fold in self.design.folds:
             z, tested = (
                 self.design.place(fold, self.method).z(),
@@ -117,17 +130,6 @@ class FinalModel:
         pca = components([arrows])
         ends = np.stack([pca.transform(arrows.start), pca.transform(arrows.end)], 1)
         return Field(*map(torch.tensor, (pca.mean_, pca.components_, ends, arrows.age.round())))
-
-    def _year(self, age: Task | None) -> float:
-        """z0's unit is the average subject's year. With a reference, a year is the average of that group."""
-        cohort = self.design.cohort
-        own = paces(cohort.scans, cohort.pairs.assign(left_out=""), self.z[:, 0]).set_index("subject").pace
-        reference = (
-            own[own.index.isin(age.examples.subject[age.examples.counts])]
-            if age and age.target.reference
-            else own
-        )
-        return float(reference.mean() / own.mean()) if min(reference.mean(), own.mean()) > 0 else 1.0
 
     def write(self) -> None:
         """Write the bundle, which holds no scan, path or ID, and the table that its scores come from."""

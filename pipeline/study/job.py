@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from ...models.methods import method_names
 from ..cohort import AnySource
 from ..cohort.columns import column_named
@@ -97,13 +99,13 @@ def study(
         design.write_fold_tables()
         tasks = _with_earlier(tasks, design)
         failures = run_jobs(jobs, cohort, split, budget, pool, machine)
-        final = _final_model(design, design.lead(names, model), model, tasks)
+        final = _final_model(design, design.lead(names, model), model, tasks, units)
         write_report(design, tasks, final.scores if final else [])
     return failures
 
 
 def _final_model(
-    design: Design, method: str | None, pretrained: TrainedModel | None, tasks: list[Task]
+    design: Design, method: str | None, pretrained: TrainedModel | None, tasks: list[Task], units: pd.Series
 ) -> FinalModel | None:
     if method is None or not all(
         design.place(f, method).embeddings.exists() for f in (*design.folds, EVERYONE)
@@ -114,7 +116,7 @@ def _final_model(
         if pretrained and method.startswith(PRETRAINED)
         else TrainedModel(design.place(EVERYONE, method).run)
     )
-    (final := FinalModel(design, method, model, tasks)).write()
+    (final := FinalModel(design, method, model, tasks, units)).write()
     return final
 
 

@@ -40,7 +40,7 @@ def _scaling(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fit_linear(inputs: np.ndarray, examples: pd.DataFrame, is_label: bool) -> Linear:
-    """Fit ridge or logistic regression, with the penalty that best predicts subjects who are left out."""
+    """Fit ridge or logistic regression, with the penalty that best predicts a `unit` that is left out."""
     centre, spread = _scaling(inputs)
     x, y, weights = (inputs - centre) / spread, examples.y.to_numpy(), example_weights(examples, is_label)
 
@@ -56,7 +56,7 @@ def fit_linear(inputs: np.ndarray, examples: pd.DataFrame, is_label: bool) -> Li
         return mean_squared_error(y[out], model.predict(x[out]), **weighted)
 
     searched = np.random.default_rng(0).permutation(len(y)) < MAX_SEARCHED
-    folds = [(searched & ~out, searched & out) for out in _inner_folds(examples.person, examples.y)]
+    folds = [(searched & ~out, searched & out) for out in _inner_folds(examples.unit, examples.y)]
     folds = [(rows, out) for rows, out in folds if len(set(y[rows])) > 1 and out.any()]
     model = fitted(
         min(PENALTIES, key=lambda each: sum(loss(each, *fold) for fold in folds)), np.ones(len(y), bool)

@@ -151,7 +151,7 @@ def methods_paragraph(design: Design, outcomes: Sequence[Outcome]) -> str:
         "and was shared by pretraining and heads.",
     ]
     if trained:
-        used = [key for name in trained for key in settings_of(name)]
+        used = [key for name in trained for key in settings_of(name) if key in settings.defaults]
         used += ["subjects_per_cluster"] * any(settings.method(name).clusters for name in trained)
         own = ", ".join(f"{key} {settings[key]}" for key in dict.fromkeys(used))
         sentences.append(

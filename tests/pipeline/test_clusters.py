@@ -11,7 +11,6 @@ import pandas as pd
 import psutil
 import pytest
 import torch
-from distributed import LocalCluster
 
 from lne.pipeline import cluster
 from lne.pipeline.folder import claim, file_digest
@@ -20,20 +19,20 @@ from lne.pipeline.preprocess import preprocess
 from lne.pipeline.preprocess.job import KIND
 
 
-def test_a_cluster_that_loses_a_worker_midway_gives_a_local_runs_volumes(raw, preprocessed, tmp_path):
+def test_a_cluster_that_loses_a_worker_midway_gives_a_local_runs_volumes(dask, raw, preprocessed, tmp_path):
     killed, out = [], tmp_path / "out"
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as dask:
-        workers = [psutil.Process(each.pid) for each in dask.workers.values()]
 
-        def kill_a_busy_one():
-            while not (busy := [each for each in workers if each.children()]):
-                time.sleep(0.1)
-            time.sleep(2)
-            busy[0].kill()
-            killed.append((out / "cohort.csv").exists())
+    def kill_a_busy_one():
+        while not (busy := [address for address, each in dask.scheduler.workers.items() if each.processing]):
+            time.sleep(0.1)
+        time.sleep(2)
+        psutil.Process(
+            next(each.pid for each in dask.workers.values() if each.worker_address == busy[0])
+        ).kill()
+        killed.append((out / "cohort.csv").exists())
 
-        threading.Thread(target=kill_a_busy_one, daemon=True).start()
-        preprocess(raw, out, scheduler=dask.scheduler_address)
+    threading.Thread(target=kill_a_busy_one, daemon=True).start()
+    preprocess(raw, out, scheduler=dask.scheduler_address)
     assert killed == [False]
     files = [
         path.relative_to(preprocessed)

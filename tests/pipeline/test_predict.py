@@ -57,10 +57,10 @@ def test_the_margin_holds_nine_in_ten_new_subjects_however_often_each_was_scanne
 def test_repeated_visits_do_not_lead_a_head_to_overfit(rng):
     person = np.repeat(range(40), 3)
     z, y = rng.normal(size=(40, 1024))[person], rng.normal(size=40)[person]
-    linear = fit_linear(z, pd.DataFrame({"person": person, "y": y}), is_label=False)
+    linear = fit_linear(z, pd.DataFrame({"person": person, "unit": person, "y": y}), is_label=False)
     assert linear(z).std() < 0.5 * y.std()
     z[:, :100] += y[:, None]
-    linear = fit_linear(z, pd.DataFrame({"person": person, "y": 50 + 10 * y}), is_label=False)
+    linear = fit_linear(z, pd.DataFrame({"person": person, "unit": person, "y": 50 + 10 * y}), is_label=False)
     # With fewer subjects than inputs, even no penalty recovers only this share of the effect.
     share = 40 * 100 / (40 * 100 + 1024)
     assert linear(np.outer([-1, 1], np.arange(1024) < 100)) == pytest.approx(

@@ -93,8 +93,8 @@ def test_a_fold_predicts_its_own_subjects_and_never_reads_them_in_pretraining(fi
             assert set(seen[side]) & set(scans.image) == set(paired.image[paired.subject.map(split) == name])
 
 
-def test_changing_the_test_subjects_scans_and_labels_changes_no_weight(
-    finished, cohort, make_volumes, tmp_path
+def test_changing_the_test_subjects_scans_and_labels_changes_no_weight_and_nor_does_a_cluster(
+    finished, cohort, make_volumes, dask, tmp_path
 ):
     split, scans = table(finished, "splits.csv"), table(cohort, "cohort.csv")
     tested = scans.subject.isin(split.subject[split.fold == "1"])
@@ -113,7 +113,7 @@ def test_changing_the_test_subjects_scans_and_labels_changes_no_weight(
         methods=["lne"],
         splits=tmp_path / "split.csv",
         settings=SETTINGS,
-        workers=2,
+        scheduler=dask.scheduler_address,
     )
 
     def stored(folder):
