@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 import torch
 from monai.data import Dataset
+from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lne.models import Autoencoder, Decoder, Encoder, LNELoss, ProgressionLoss, ProtoNCELoss, cluster
@@ -46,7 +47,8 @@ class Operations(TorchDispatchMode):
 
 def test_under_mixed_precision_z_and_the_losses_stay_float32_and_no_value_is_read_back():
     step = step_on("cpu")
-    with Operations() as operations:
+    # Fake tensors have types and shapes but no values, and a CPU is slow in half precision.
+    with FakeTensorMode(allow_non_fake_inputs=True), Operations() as operations:
         encoded, terms = step()
     assert {value.dtype for value in (*encoded, *terms.values())} == {torch.float32}
     assert "upsample_trilinear3d" in operations.names
