@@ -16,8 +16,8 @@ import pandas as pd
 from lne.pipeline.bundle.files import CARD, PACKAGED
 from lne.pipeline.cohort import read_source, write_table
 from lne.pipeline.cohort.pairs import pairs_of
-from lne.pipeline.folder import MANIFEST, copy_file
-from lne.pipeline.model import FINGERPRINTS, WEIGHTS
+from lne.pipeline.folder import MANIFEST, copy_file, write_json
+from lne.pipeline.model import FINGERPRINTS, WEIGHTS, TrainedModel
 from lne.pipeline.predict.heads import Heads
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.simulate import simulate
@@ -80,8 +80,13 @@ def main(ixi: Path, work: Path) -> None:
     study(work / "cohort.csv", work / "study", ["age"], folds=FOLDS, settings=SETTINGS, **options)
 
     model = work / "study/model"
-    for name in (WEIGHTS, FINGERPRINTS, MANIFEST):
+    for name in (WEIGHTS, MANIFEST):
         copy_file(model / name, PACKAGED / name)
+    # The encoder saw the real heads in their simulated visits, so no study may test it on them.
+    seen = TrainedModel(model).fingerprints
+    write_json(
+        PACKAGED / FINGERPRINTS, seen | {"training": sorted(seen["training"] + seen["heads"]), "heads": []}
+    )
     scans = read_source(work / "cohort.csv").sort_values("subject", kind="stable", ignore_index=True)
     position = Place(work / "study", EVERYONE, "lne").z()[:, 0]
     year = typical_year(scans, pairs_of(scans), position, scans.subject[scans.diagnosis == "NC"])

@@ -22,8 +22,9 @@ def export(model: str | Path, path: str | Path) -> None:
     any_batch = ({0: torch.export.Dim("batch")},)
     program = torch.export.export(encoder, (torch.zeros(2, *VOLUME_SHAPE),), dynamic_shapes=any_batch)
     # Stack traces would put this installation's paths into a file that is meant to be shared.
-    for node in program.graph.nodes:
-        node.meta.pop("stack_trace", None)
+    for module in program.graph_module.modules():
+        for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
+            node.meta.pop("stack_trace", None)
     with replacing(path) as partial:
         if path.suffix == ".pt2":
             program.example_inputs = None

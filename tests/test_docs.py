@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import dask_jobqueue
+import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -20,7 +21,9 @@ def test_every_link_leads_to_a_page_and_its_heading():
     for page, link in links:
         name, _, anchor = link.partition("#")
         headings = re.findall(r"^#+ (.+)", text(page.parent / name if name else page), re.MULTILINE)
-        assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings], link
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
+        ], link
 
 
 @pytest.mark.parametrize(
@@ -47,16 +50,26 @@ def test_the_python_example_runs(page, result, shape, raw, volumes, model, tmp_p
     assert value.std() > 0
 
 
+def test_the_cohort_example_reads_a_workbook(volumes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    given = pd.read_csv(shutil.copytree(volumes, tmp_path / "scans") / "cohort.csv")
+    given.rename(columns={"subject": "Code"}).to_excel("visits.xlsx", index=False)
+    (example,) = re.findall(r"```python\n(.+?)```", text(ROOT / "docs/cohort.md"), re.DOTALL)
+    exec(example, names := {})
+    assert names["table"].subject.tolist() == given.subject.tolist()
+
+
 def test_the_slurm_example_makes_a_job_script_and_no_example_goes_unrun(monkeypatch):
     assert {page.stem for page in PAGES if "```python" in text(page)} == {
         "preprocessing",
         "training",
         "embedding",
+        "cohort",
         "clusters",
     }
     (example,) = re.findall(r"```python\n(.+?)```", text(ROOT / "docs/clusters.md"), re.DOTALL)
     loopback = {"scheduler_options": {"host": "127.0.0.1", "dashboard_address": None}}
-    monkeypatch.setattr(dask_jobqueue.SLURMCluster, "scale", lambda *_, jobs: None)
+    monkeypatch.setattr(dask_jobqueue.SLURMCluster, "scale", lambda *_, **__: None)
     monkeypatch.setattr(dask_jobqueue, "SLURMCluster", partial(dask_jobqueue.SLURMCluster, **loopback))
     exec(example, names := {"input": print})
     with names["cluster"] as cluster:

@@ -85,9 +85,10 @@ class EmbeddingWriter:
                 "The model gives z that are not finite. Its weights are damaged: train it again."
             )
         who = cohort[["subject", "session"]]
-        self.qc = self.volumes.qc.merge(who.assign(used_for=self.used_for), how="left").fillna(
-            {"used_for": ""}
-        )
+        # A raw scan gives another volume on another processor, or when it is aligned with other visits.
+        raw = cohort.get("image_digest", [""] * len(cohort))
+        uses = [use or self.uses.get(each, "") for use, each in zip(self.used_for, raw, strict=True)]
+        self.qc = self.volumes.qc.merge(who.assign(used_for=uses), how="left").fillna({"used_for": ""})
         pairs = pairs_of(cohort)
         speeds = trajectories(cohort, pairs, z)
         doubtful = speeds[speeds.caution != ""]

@@ -12,7 +12,7 @@ from ...preprocessing.recipe import MODALITIES
 from ..bundle.files import CARD, copy_parts
 from ..cohort import write_table
 from ..embed.writer import paces
-from ..folder import MANIFEST, copy_file
+from ..folder import MANIFEST, copy_file, write_json
 from ..model import CHECKPOINT, FINGERPRINTS, WEIGHTS, TrainedModel
 from ..predict.heads import Field, Heads, Label, Linear, Number
 from ..predict.table import pair_inputs
@@ -150,7 +150,10 @@ class FinalModel:
             heads=self.heads,
             scores=self.scores,
         )
-        for name in (WEIGHTS, CHECKPOINT, FINGERPRINTS, MANIFEST):
+        seen = {use: hashes for use, hashes in self.model.fingerprints.items() if use != "heads"}
+        rest = {*cohort.people.fingerprint, *cohort.people.raw}.difference([""], *seen.values())
+        write_json(out / MODEL / FINGERPRINTS, seen | {"heads": sorted(rest)})
+        for name in (WEIGHTS, CHECKPOINT, MANIFEST):
             if (self.model.folder / name).exists():
                 copy_file(self.model.folder / name, out / MODEL / name)
         columns = ["head", "fold", "subject", "session", "true", "predicted", "covered"]

@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import nibabel
@@ -49,6 +50,18 @@ def test_z_is_the_plain_encoders_and_speed_is_the_length_of_its_change(
     assert sorted(uses) == ["", "training", "training", "training", "validation", "validation"]
 
 
+def test_a_training_scan_is_known_by_its_raw_file_when_its_volume_differs(model, preprocessed, tmp_path):
+    copy, digests = (
+        shutil.copytree(model, tmp_path / "model"),
+        table(preprocessed / "cohort.csv").image_digest,
+    )
+    (copy / "fingerprints.json").write_text(
+        json.dumps({"training": [digests[0]], "validation": [digests[3]]})
+    )
+    embed(copy, preprocessed, tmp_path / "out")
+    assert table(tmp_path / "out/qc.csv").used_for.fillna("").tolist() == ["training", "", "", "validation"]
+
+
 def test_raw_scans_embed_exactly_as_their_preprocessed_volumes(lne, model, raw, preprocessed, tmp_path):
     rows = table(raw / "cohort.csv")[:3]
     rows["image"] = [raw / rows.image[0], raw / rows.image[1], "missing.nii"]
@@ -80,7 +93,7 @@ def test_another_sources_results_are_not_overwritten(model, volumes, tmp_path):
     [
         ("models/model.pt", None, "training did not end"),
         ("models/model.pt", b"not a model", "damaged"),
-        ("lne.json", None, "Name the folder that `lne train` wrote"),
+        ("lne.json", None, "Name a folder that `lne train` wrote"),
         ("lne.json", b'{"kind": "a training run", "format": 99}', "Upgrade lne"),
     ],
 )

@@ -160,6 +160,6 @@ def test_an_export_gives_the_same_embedding_for_any_batch_and_holds_no_path(
                 (z,) = onnxruntime.InferenceSession(path).run(["pred"], {"image": batch.numpy()})
             else:
                 z = torch.export.load(path).module()(batch)
-        # z0 is in years, and far wider than the rest.
-        np.testing.assert_allclose(z[:, 0], expected[:, 0], atol=0.01)
-        np.testing.assert_allclose(z[:, 1:], expected[:, 1:], atol=1e-3 * expected[:, 1:].std())
+        # z0 is in years, and far wider than the rest, which are held as closely as `lne embed` is.
+        np.testing.assert_allclose(z[:, 0], expected[:, 0], atol=0.005)
+        np.testing.assert_allclose(z[:, 1:], expected[:, 1:], atol=1e-4)

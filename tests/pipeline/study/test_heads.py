@@ -44,7 +44,7 @@ def outcomes(make_cohort, tmp_path_factory):
     tasks = [task_of(target, cohort) for target in parse_targets(names, ["drinking=low,heavy"], None)]
     split = draw_split(cohort, tasks, units_of(cohort, None), 2, 0.1, 0)
     design = Design(out, cohort, split, Settings({"device": "cpu"}, None), "")
-    for job in design.jobs(tasks, ["lne"], None, finetune=False)[:2]:
+    for job in design.jobs(tasks, ["lne"], None, finetune=False)[1:3]:
         job.place.embeddings.parent.mkdir(parents=True)
         np.save(job.place.embeddings, z.astype(np.float32))
         run_job(job, Machine(torch.device("cpu"), 1, 0))

@@ -38,6 +38,7 @@ def test_the_report_says_what_there_is(
             tested = task.examples.person[sides == "test"]
             result = {"predicted": torch.randn(len(tested)), "z": torch.randn(tested.nunique(), 8)}
             write_tensors(result, job.place.head(task, encoder))
+        job.place.embeddings.parent.mkdir(parents=True, exist_ok=True)
         np.save(job.place.embeddings, rng.normal(size=(32, 8)))
     write_report(design, tasks)
     page = (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -16,6 +16,7 @@ import torch
 from monai.bundle import run
 from sklearn import metrics
 
+from lne.pipeline.predict.heads import Heads
 from lne.pipeline.study import study
 from lne.preprocessing.template import grid_affine
 
@@ -57,7 +58,7 @@ def table(folder, name):
 
 
 def stamps(folder):
-    return {path: path.stat().st_mtime_ns for path in folder.rglob("*.pt")}
+    return {path: path.stat().st_mtime_ns for path in (folder / "folds").rglob("*.pt")}
 
 
 def test_the_results_are_scikit_learns_scores_of_the_predictions(finished):
@@ -143,6 +144,7 @@ def test_a_later_target_and_model_reuse_the_folder_and_join_its_results(
     status, _, errors = lne("study", cohort, out, *more[:5], stranger, more[6], *BUDGET, "--folds", 2)
     assert status == 0, errors
     assert stamps(out).items() > before.items()
+    assert set(Heads.read(out / "model").labels) == {*Heads.read(finished / "model").labels, "sex"}
     results, earlier = table(out, "results.csv"), table(finished, "results.csv")
     pd.testing.assert_frame_equal(results[results.target != "sex"], earlier)
     assert {method[:11] for method in results.method[results.target == "sex"]} >= {
@@ -239,6 +241,9 @@ def test_the_final_model_holds_no_id_or_path_and_predicts_every_target(lne, fini
     assert metrics.r2_score(found.age, found.brain_age) > 0.8
     assert found[f"probability_diagnosis_{HOSTILE}"].between(0, 1).all()
     assert found.pace.notna().sum() == 24
+    # Subjects with one scan too, whom only the heads have seen.
+    assert found.pace.isna().any()
+    assert found.reason.str.contains("fitted to this scan", na=False).all()
     unseen = unseen[unseen["head"] == "age"]
     assert (unseen.subject.map(table(finished, "splits.csv").set_index("subject").fold) == unseen.fold).all()
     errors = (unseen.predicted - unseen.true).abs()
