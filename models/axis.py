@@ -6,12 +6,12 @@ import torch
 from scipy import stats
 from torch import Tensor, nn
 
-from .cells import KEPT, LEVELS, cell_voxels, shares_above, surest_cells
+from .cells import KEPT, LEVELS, log_shares, surest_cells
 
 FOLDS = 5
-RIDGE = 1e-3
+RIDGE = 5e-4
 """As a share of the noise's total variance."""
-RESCANS_WORTH = 800
+RESCANS_WORTH = 2000
 """The simulated rescans weigh as much as so many real intervals, which take over in a large cohort."""
 OTHERS_SHARE = 0.05
 """The spread of all other coordinates together, as a share of z0's."""
@@ -20,7 +20,7 @@ MIN_SUBJECTS = 5
 
 
 class Measures(NamedTuple):
-    """The encoder's features (N, D) and `shares_above` (N, cells, levels): of scans, or of differences."""
+    """The encoder's features (N, D) and `all_log_shares` (N, cells, levels), or differences of them."""
 
     features: Tensor
     shares: Tensor
@@ -51,7 +51,7 @@ class AgeingAxis(nn.Module):
 
     weight: Tensor
     cell_weight: Tensor
-    voxels: Tensor
+    cells: Tensor
     levels: Tensor
     offset: Tensor
     gain: Tensor
@@ -61,7 +61,7 @@ class AgeingAxis(nn.Module):
         super().__init__()
         self.register_buffer("weight", (torch.arange(size) == 0).float())
         self.register_buffer("cell_weight", torch.zeros(KEPT, LEVELS))
-        self.register_buffer("voxels", cell_voxels()[:, :KEPT].clone())
+        self.register_buffer("cells", torch.arange(KEPT))
         self.register_buffer("levels", torch.arange(float(LEVELS)))
         self.register_buffer("offset", torch.zeros(()))
         self.register_buffer("gain", torch.ones(()))
@@ -72,7 +72,7 @@ class AgeingAxis(nn.Module):
         return bool(self.gain != 1)
 
     def forward(self, features: Tensor, images: Tensor) -> Tensor:
-        shares = shares_above(images.to(features.dtype), self.voxels, self.levels)
+        shares = log_shares(images.to(features.dtype), self.cells, self.levels)
         position = (features * self.weight).sum(1) + (shares * self.cell_weight).sum((1, 2)) + self.offset
         return torch.cat([position[:, None], self.gain * features[:, 1:]], 1)
 
@@ -85,7 +85,7 @@ class AgeingAxis(nn.Module):
         position = weights.position(scans)
         self.weight.copy_(weights.features)
         self.cell_weight.copy_(weights.shares)
-        self.voxels.copy_(cell_voxels()[:, weights.cells])
+        self.cells.copy_(weights.cells)
         self.levels.copy_(levels)
         self.offset.copy_(-position.mean())
         self.gain.copy_(OTHERS_SHARE * position.std() / scans.features.var(0).sum().sqrt())

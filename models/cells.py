@@ -1,27 +1,23 @@
-"""Histograms of small cells of a volume, and the cells in which a cohort changes most surely.
+"""Histograms of overlapping cells of a volume, and the cells in which a cohort changes most surely.
 
 Max-pooling keeps one voxel in eight, so the encoder cannot count how much fluid a region holds. These can.
+They are logarithms, so that small and large ventricles that grow at one rate change them alike.
 """
+
+import math
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 LEVELS = 8
-EDGE, SIDE = 4, 16
-"""A cell's edge in voxels, and the volume's in cells."""
-HALF = SIDE**3 // 2
-KEPT = 128
-"""Cells of one hemisphere."""
-SHARPNESS = 4
-"""The power of a cell's signal-to-noise ratio that becomes its emphasis."""
-
-
-def cell_voxels() -> Tensor:
-    """Return (2, HALF, EDGE³) indices into a flat volume: the left cells, and their mirror images."""
-    index = torch.arange((SIDE * EDGE) ** 3).view((SIDE * EDGE,) * 3)
-    sides = torch.stack([index, index.flip(0)])[:, : SIDE * EDGE // 2]
-    return sides.unfold(1, EDGE, EDGE).unfold(2, EDGE, EDGE).unfold(3, EDGE, EDGE).reshape(2, HALF, -1)
+SIZE, EDGE, STEP = 64, 8, 4
+"""In voxels: the volume's edge, a cell's edge, and the distance from one cell to the next."""
+PLACES = (8, 15, 15)
+"""The cells of one hemisphere. The last along the first axis lie across the midline."""
+CELLS, KEPT = math.prod(PLACES), 96
+FLOOR = 0.01
+"""Added to a share, since the logarithm of next to nothing is all noise."""
 
 
 def levels_of(volumes: Tensor) -> Tensor:
@@ -31,25 +27,38 @@ def levels_of(volumes: Tensor) -> Tensor:
     return low + (high - low) * torch.arange(1, LEVELS + 1, device=volumes.device) / LEVELS
 
 
-def shares_above(images: Tensor, voxels: Tensor, levels: Tensor) -> Tensor:
-    """Return (B, cells, levels): the share of a cell and its mirror image that is brighter than a level."""
+def _darker(values: Tensor, levels: Tensor) -> Tensor:
+    """Return (B, levels, N): for each of (B, N) values, a soft yes or no."""
     steepness = 3 / (levels[1] - levels[0])
-    values = images.flatten(1)[:, voxels] * steepness
-    return (values[:, :, :, None] - levels[:, None] * steepness).sigmoid().mean(4).mean(1)
+    return (levels[:, None] * steepness - values[:, None] * steepness).sigmoid()
+
+
+def all_log_shares(images: Tensor, levels: Tensor) -> Tensor:
+    """Return (B, CELLS, levels): the log of the share of a cell and its mirror image below a level."""
+    blocks = functional.avg_pool3d(_darker(images.flatten(1), levels).unflatten(2, (SIZE,) * 3), STEP)
+    shares = functional.avg_pool3d((blocks + blocks.flip(2)) / 2, EDGE // STEP, 1)
+    return (shares[:, :, : PLACES[0]].flatten(2).mT + FLOOR).log()
+
+
+def log_shares(images: Tensor, cells: Tensor, levels: Tensor) -> Tensor:
+    """Return `all_log_shares` of some `cells`, without reading the others."""
+    places = (cells // (PLACES[1] * PLACES[2]), cells // PLACES[2] % PLACES[1], cells % PLACES[2])
+    x, y, z = (place[:, None] * STEP + torch.arange(EDGE, device=cells.device) for place in places)
+    x = torch.cat([x, SIZE - 1 - x], 1)
+    voxels = (x[:, :, None, None] * SIZE + y[:, None, :, None]) * SIZE + z[:, None, None, :]
+    darker = _darker(images.flatten(1)[:, voxels.flatten()], levels)
+    return (darker.unflatten(2, (len(cells), -1)).mean(3).mT + FLOOR).log()
 
 
 def surest_cells(slopes: Tensor) -> tuple[Tensor, Tensor]:
     """Return the numbers of the `KEPT` cells whose change is most alike among subjects, and their emphasis.
 
     Args:
-        slopes: (subjects, HALF, levels), each subject's yearly change of `shares_above`.
+        slopes: (subjects, CELLS, levels), each subject's yearly change of `all_log_shares`.
     """
     mean = slopes.mean(0)
     spread = torch.einsum("sck,scl->ckl", slopes - mean, slopes - mean) / len(slopes)
     variance = spread.diagonal(dim1=1, dim2=2)
     variance += 0.1 * variance.mean(1, keepdim=True) + 0.01 * variance.mean() + torch.finfo().tiny
-    ratio = (mean * torch.linalg.solve(spread, mean)).sum(1).view(1, 1, SIDE // 2, SIDE, SIDE)
-    # A cell's neighbours vouch for it. Two box filters of 2 make one of 1, 2, 1.
-    ratio = functional.pad(ratio, (1,) * 6, mode="replicate")
-    ratio, cells = functional.avg_pool3d(functional.avg_pool3d(ratio, 2, 1), 2, 1).flatten().topk(KEPT)
-    return cells, (ratio / ratio[0]).nan_to_num() ** SHARPNESS
+    ratio, cells = (mean * torch.linalg.solve(spread, mean)).sum(1).topk(KEPT)
+    return cells, (ratio / ratio[0]).nan_to_num()

@@ -1,7 +1,7 @@
-"""Three ways to simulate a head's visits, straight onto the grid of preprocessed volumes.
+"""Four ways to simulate a head's visits, straight onto the grid of preprocessed volumes.
 
-Each ages a head by its own mechanism and disturbs a visit in its own ways. lne was developed on `tuning` and
-`eroding`. `unseen` was set aside, and scored once.
+Each ages a head by its own mechanism and disturbs a visit in its own ways. lne was developed on the first
+three. `unseen` was written afterwards, and scored once.
 """
 
 from collections.abc import Callable
@@ -70,6 +70,18 @@ class Patchy(Erosion):
         return np.array([widening, super().movements(regional)[1]])
 
 
+class Lopsided(Ageing):
+    """One side of a person's brain loses tissue faster, and its ventricles widen most on that side."""
+
+    def __init__(self, head: Head, rng: np.random.Generator) -> None:
+        self.side = np.exp(np.tensordot(rng.normal(0, 0.8, 3), POSITION, 1))
+        super().__init__(head, rng)
+
+    def movements(self, regional: np.ndarray) -> np.ndarray:
+        widening, opening = super().movements(regional * self.side)
+        return np.array([widening * self.side, opening])
+
+
 def _random_distortion(rng: np.random.Generator) -> np.ndarray:
     return np.array([_smooth(rng, 5) for _ in range(3)])
 
@@ -86,6 +98,22 @@ def _misalignment_and_shim(rng: np.random.Generator) -> np.ndarray:
     distortion = np.tensordot(rng.standard_normal((3, 3), np.float32), POSITION, 1)
     distortion[2] += 0.7 * _smooth(rng, 8)
     return distortion
+
+
+def _sag_and_twist(rng: np.random.Generator) -> np.ndarray:
+    """The brain's middle sinks whichever way the head lies, and a nod during the scan twists the slices."""
+    sag = np.multiply.outer(rng.standard_normal(3, np.float32), np.exp(-4 * np.square(POSITION).sum(0)))
+    twist = np.cross(rng.standard_normal(3, np.float32), POSITION, axis=0) * POSITION[2]
+    return sag + 2 * twist + 0.2 * _random_distortion(rng)
+
+
+def _ringing_and_coil(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Edges ring, grey and white matter lie closer or further apart, and one side is nearer to the coil."""
+    axis, step = rng.integers(3), rng.integers(1, 3)
+    echoes = np.roll(image, step, axis) + np.roll(image, -step, axis)
+    image = image + float(rng.normal(0, 0.03)) * (echoes - 2 * image)
+    image = image + float(rng.normal(0, 0.08)) * np.clip(image - 1, -0.25, 0.25) * np.clip(2 * image, 0, 1)
+    return image * np.exp(np.tensordot(rng.normal(0, 0.015, 3).astype(np.float32), POSITION, 1))
 
 
 def _filter_and_fluid(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -130,12 +158,19 @@ SETTINGS = {
         _gradient_distortion,
         _tissue_levels_and_motion,
     ),
-    "unseen": Setting(
+    "patchy": Setting(
         Patchy,
         (rates.Curve(0.012, 0.035, 60, 12), rates.Curve(-0.003, -0.006, 60, 12)),
         2.0,
         _misalignment_and_shim,
         _filter_and_fluid,
+    ),
+    "unseen": Setting(
+        Lopsided,
+        (rates.Curve(0.014, 0.032, 58, 14), rates.Curve(-0.0025, -0.006, 62, 14)),
+        2.0,
+        _sag_and_twist,
+        _ringing_and_coil,
     ),
 }
 

@@ -19,7 +19,7 @@ from scores import Score, scores
 from tables import differences, means
 
 from lne.models import Encoder
-from lne.models.cells import HALF, LEVELS
+from lne.models.cells import CELLS, LEVELS
 from lne.pipeline.model import WEIGHTS, read_encoder
 from lne.pipeline.preprocess.volumes import read_volume
 from lne.pipeline.train import axis
@@ -71,11 +71,11 @@ def embedded(run: Path, images: list[str], name: str) -> np.ndarray:
 
 
 def _nothing(*_: object) -> torch.Tensor:
-    return torch.zeros(1, HALF, LEVELS)
+    return torch.zeros(1, CELLS, LEVELS)
 
 
 def trained(row: Row, seed: int, series: pd.DataFrame, images: list[str], models: Path) -> np.ndarray:
-    with patch.object(axis, "shares_above", _nothing if row == ABLATED[NO_CELLS] else axis.shares_above):
+    with patch.object(axis, "all_log_shares", _nothing if row == ABLATED[NO_CELLS] else axis.all_log_shares):
         pretrain(series, models / f"{row.folder}-{seed}", row.seconds, row.settings | {"seed": seed})
     return embedded(models / f"{row.folder}-{seed}", images, "z")
 

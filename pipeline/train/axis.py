@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ...models import Encoder
 from ...models.axis import MIN_SUBJECTS, Measures, ageing_axis
-from ...models.cells import cell_voxels, levels_of, shares_above
+from ...models.cells import all_log_shares, levels_of
 from ...models.networks import LATENT_SHAPE
 from ..progress import console
 from .clusters import SCANS_AT_ONCE, require_informative
@@ -42,7 +42,6 @@ def _fit(encoder: Encoder, pairs: PairDataset, seed: int) -> None:
     scans, device = np.concatenate(groups), encoder.axis.weight.device
     order = np.random.default_rng(seed).permutation(len(scans))
     levels = levels_of(torch.cat(pairs.read(scans[order[:32]].tolist())).to(device))
-    voxels = cell_voxels().to(device)
 
     def measured(chosen: np.ndarray, change: Callable[[Tensor], Tensor]) -> Measures:
         features, shares = [], []
@@ -50,7 +49,7 @@ def _fit(encoder: Encoder, pairs: PairDataset, seed: int) -> None:
             for part in torch.from_numpy(chosen).split(SCANS_AT_ONCE):
                 images = change(torch.cat(pairs.read(part.tolist())).to(device))[:, None]
                 features.append(encoder.features(images).cpu())
-                shares += [shares_above(image, voxels, levels).cpu() for image in images]
+                shares += [all_log_shares(image, levels).cpu() for image in images]
         return Measures(torch.cat(features), torch.cat(shares))
 
     found, again = measured(scans, torch.clone), torch.from_numpy(np.tile(order, RESCANS_PER_SCAN)[:RESCANS])

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from lne.models import Encoder
 from lne.models.axis import Measures, Weights, ageing_axis, discriminant
-from lne.models.cells import HALF, KEPT, LEVELS, cell_voxels, levels_of, shares_above
+from lne.models.cells import CELLS, KEPT, LEVELS, PLACES, all_log_shares, levels_of, log_shares
 from lne.models.head import Head
 
 SIZE = 200
@@ -33,7 +33,7 @@ def test_with_enough_data_it_is_fishers_discriminant():
 
 
 def without_cells(features):
-    return Measures(features, torch.zeros(len(features), HALF, 1))
+    return Measures(features, torch.zeros(len(features), CELLS, 1))
 
 
 def axis_of(change, interval, subject, rescans):
@@ -58,11 +58,11 @@ def test_heads_that_do_not_change_or_too_few_have_no_axis():
 
 def test_a_change_in_a_few_cells_is_found_among_thousands_and_choosing_them_makes_no_axis_of_noise():
     def measures(count):
-        return Measures(noise(count), torch.randn(count, HALF, 2))
+        return Measures(noise(count), torch.randn(count, CELLS, 2))
 
-    yearly = torch.zeros(8, 16, 16, 2)
+    yearly = torch.zeros(*PLACES, 2)
     yearly[5:7, 6:9, 7:9, 0] = 0.6
-    yearly, (_, interval, subject), rescans = yearly.view(1, HALF, 2), cohort(40), measures(100)
+    yearly, (_, interval, subject), rescans = yearly.view(1, CELLS, 2), cohort(40), measures(100)
     still = measures(40)
     assert ageing_axis(still, interval, subject, rescans) is None
     change = still._replace(shares=still.shares + interval[:, None, None] * yearly)
@@ -74,17 +74,28 @@ def test_a_change_in_a_few_cells_is_found_among_thousands_and_choosing_them_make
 
 
 def test_shares_are_soft_counts_of_a_cell_and_its_mirror_image():
-    images, levels = torch.randn(2, 1, 64, 64, 64), torch.linspace(-1, 2.5, 8)
-    pooled = functional.avg_pool3d(((images - levels.view(8, 1, 1, 1)) * 6).sigmoid(), 4)
-    expected = ((pooled + pooled.flip(2)) / 2)[:, :, :8].flatten(2).mT
-    torch.testing.assert_close(shares_above(images, cell_voxels(), levels), expected)
+    images, levels, cells = torch.randn(2, 1, 64, 64, 64), torch.linspace(-1, 2.5, 8), torch.randperm(CELLS)
+    every = all_log_shares(images, levels)
+    torch.testing.assert_close(log_shares(images, cells[:KEPT], levels), every[:, cells[:KEPT]])
+    both = torch.cat([images, images.flip(2)], 1)[:, :, 12:20, 56:, 4:12].flatten(1)
+    expected = ((levels[:, None] - both[:, None]) * 6).sigmoid().mean(2) + 0.01
+    torch.testing.assert_close(every.view(2, *PLACES, 8)[:, 3, 14, 1].exp(), expected)
+
+
+def test_a_small_and_a_large_ventricle_that_grow_at_one_rate_change_a_cell_alike():
+    def measured(voxels):
+        cell = torch.where(torch.arange(512) < voxels, -9.0, 9).view(1, 1, 8, 8, 8)
+        image = functional.pad(cell, (0, 56) * 3, value=9)
+        return log_shares(image.minimum(image.flip(2)), torch.tensor([0]), torch.tensor([0.0, 1]))[0, 0, 0]
+
+    assert [measured(1.1 * n) - measured(n) for n in (80, 400)] == pytest.approx([0.095] * 2, abs=0.007)
 
 
 def fitted(encoder, images):
     """Give the encoder an axis of random weights, and return the positions that they give the images."""
-    levels, cells = levels_of(images), torch.randperm(HALF)[:KEPT]
+    levels, cells = levels_of(images), torch.randperm(CELLS)[:KEPT]
     weights = Weights(torch.randn(1024).double(), torch.randn(KEPT, LEVELS).double(), cells)
-    scans = Measures(encoder.features(images), shares_above(images, cell_voxels(), levels))
+    scans = Measures(encoder.features(images), all_log_shares(images, levels))
     encoder.axis.set(weights, levels, scans)
     return weights.position(scans).float()
 
