@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+import warnings
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -345,6 +346,8 @@ def bundle(out: Annotated[Path, Argument(help="A new folder.")]) -> None:
 
 
 def main() -> None:
+    # loky replaces a worker that a job's cache has grown, which loses nothing and is no leak.
+    warnings.filterwarnings("ignore", "A worker was restarted")
     if sys.argv[1:2] == ["predict"] and "--help" not in sys.argv:
         from .workers import warm_up
 
