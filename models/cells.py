@@ -5,6 +5,7 @@ They are logarithms, so that small and large ventricles that grow at one rate ch
 """
 
 import math
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor
@@ -27,15 +28,17 @@ def levels_of(volumes: Tensor) -> Tensor:
     return low + (high - low) * torch.arange(1, LEVELS + 1, device=volumes.device) / LEVELS
 
 
-def _darker(values: Tensor, levels: Tensor) -> Tensor:
-    """Return (B, levels, N): for each of (B, N) values, a soft yes or no."""
+def _darker(values: Tensor, levels: Tensor) -> Iterator[Tensor]:
+    """Yield a soft yes or no for each value, one level at a time, which keeps them in the cache."""
     steepness = 3 / (levels[1] - levels[0])
-    return (levels[:, None] * steepness - values[:, None] * steepness).sigmoid()
+    scaled = values * steepness
+    return ((level - scaled).sigmoid_() for level in (levels * steepness).unbind())
 
 
 def all_log_shares(images: Tensor, levels: Tensor) -> Tensor:
     """Return (B, CELLS, levels): the log of the share of a cell and its mirror image below a level."""
-    blocks = functional.avg_pool3d(_darker(images.flatten(1), levels).unflatten(2, (SIZE,) * 3), STEP)
+    volumes = images.reshape(-1, 1, SIZE, SIZE, SIZE)
+    blocks = torch.cat([functional.avg_pool3d(each, STEP) for each in _darker(volumes, levels)], 1)
     shares = functional.avg_pool3d((blocks + blocks.flip(2)) / 2, EDGE // STEP, 1)
     return (shares[:, :, : PLACES[0]].flatten(2).mT + FLOOR).log()
 
@@ -46,8 +49,8 @@ def log_shares(images: Tensor, cells: Tensor, levels: Tensor) -> Tensor:
     x, y, z = (place[:, None] * STEP + torch.arange(EDGE, device=cells.device) for place in places)
     x = torch.cat([x, SIZE - 1 - x], 1)
     voxels = (x[:, :, None, None] * SIZE + y[:, None, :, None]) * SIZE + z[:, None, None, :]
-    darker = _darker(images.flatten(1)[:, voxels.flatten()], levels)
-    return (darker.unflatten(2, (len(cells), -1)).mean(3).mT + FLOOR).log()
+    values = images.flatten(1).index_select(1, voxels.flatten()).unflatten(1, (len(cells), -1))
+    return (torch.stack([each.mean(2) for each in _darker(values, levels)], 2) + FLOOR).log()
 
 
 def surest_cells(slopes: Tensor) -> tuple[Tensor, Tensor]:
