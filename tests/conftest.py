@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from dask import config
 from distributed import LocalCluster
 from scipy import ndimage
 from selenium import webdriver
@@ -109,7 +110,11 @@ def preprocessed(raw, tmp_path_factory):
 @pytest.fixture(scope="session")
 def dask():
     """A real scheduler with two worker processes, on loopback."""
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    # Dask would set thread counts in this process's environment, which later tests' commands inherit.
+    with (
+        config.set({"distributed.nanny.pre-spawn-environ": {}}),
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+    ):
         yield cluster
 
 

@@ -1,6 +1,7 @@
 """`lne study` from end to end, and its report in Chromium."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -209,7 +210,12 @@ def test_the_page_alone_leads_with_the_answer_and_shows_users_text_as_text(brows
     results = table(finished, "results.csv").query("method == 'lne' and metric == 'r2'")
     answer = browser.find_element("css selector", "h1 + #answer").text
     assert f"frozen lne has R² {results.value.iloc[0]:.2f}" in answer
-    assert "A control wins: voxels" in answer
+    scores = table(finished, "results.csv").query("metric == 'r2'").groupby("method").value.max()
+    controls = scores[["random", "voxels", "covariates"]]
+    assert re.search(rf"{controls.idxmax()},? has R² {controls.max():.2f}", answer)
+    assert ("A control wins" in answer.split(HOSTILE)[0]) == (
+        controls.max() > scores.drop(controls.index).max()
+    )
     assert HOSTILE in answer
     paragraph = browser.find_element("id", "methods").text
     assert "26 scans of 14 subjects" in paragraph
