@@ -4,6 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from .errors import UnusableScanError
+from .scan import millilitres
 
 MAX_FA = 1.5**0.5
 """What FA reaches where a tool leaves a tensor's negative eigenvalues in."""
@@ -16,14 +17,10 @@ def _fullness(values: np.ndarray) -> float:
     return float(np.divide(*np.percentile(values, [50, 99])))
 
 
-def _millilitres(mask: np.ndarray, affine: np.ndarray) -> float:
-    return np.count_nonzero(mask) * abs(np.linalg.det(affine)) / 1000
-
-
 def require_no_fa(voxels: np.ndarray, affine: np.ndarray) -> None:
     """Refuse a masked FA map, at any scale, that was given as a T1-weighted scan."""
     inside = voxels > 0
-    if 0 < _millilitres(inside, affine) < MAX_BRAIN_ML and _fullness(voxels[inside]) < MAX_FULLNESS:
+    if 0 < millilitres(inside, affine) < MAX_BRAIN_ML and _fullness(voxels[inside]) < MAX_FULLNESS:
         raise UnusableScanError("it looks like an FA map, not a T1-weighted scan: use the modality fa")
 
 
@@ -38,7 +35,7 @@ def fa_brain(voxels: np.ndarray, affine: np.ndarray, given: np.ndarray | None) -
             f"its values reach {high:.0f}, and FA lies between 0 and 1: it is a T1-weighted scan or another "
             "contrast, or FA that must be divided by its scale"
         )
-    if given is None and (size := _millilitres(brain, affine)) > MAX_BRAIN_ML:
+    if given is None and (size := millilitres(brain, affine)) > MAX_BRAIN_ML:
         raise UnusableScanError(
             f"it is above 0 in {size:.0f} ml, more than a brain: it is a T1-weighted head, or an FA map that "
             "needs its brain mask in the column mask"

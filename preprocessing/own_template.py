@@ -8,7 +8,7 @@ from .affine_fit import rigid_part
 from .errors import UnusableScanError
 from .quality import LIMITS, judge, measure
 from .recipe import Recipe
-from .scan import affine_of, voxels_of
+from .scan import affine_of, millilitres, voxels_of
 from .template import GRID_CENTRE, Template
 from .visit import finish_alone
 
@@ -23,7 +23,7 @@ def place_template(image: torch.Tensor, modality: str) -> tuple[Template, np.nda
     One that still has its skull is stripped.
     """
     voxels = voxels_of(image).clamp_(min=0).numpy()
-    signal_ml = np.count_nonzero(voxels) * abs(np.linalg.det(affine_of(image))) / 1000
+    signal_ml = millilitres(voxels, affine_of(image))
     stripped = ["strip"] if signal_ml < LIMITS["brain_ml"].usable[1] else []
     recipe = Recipe(skip=frozenset(["denoise", "bias", *stripped]), modality=modality)
     visit = recipe.prepare(image)

@@ -65,3 +65,8 @@ def bounding_box(mask: np.ndarray, margin: int = 0) -> tuple[slice, ...]:
     """Return the slices that hold all of `mask`, and `margin` voxels more where the array has them."""
     spans = [np.flatnonzero(mask.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
     return tuple(slice(max(span[0] - margin, 0), span[-1] + 1 + margin) for span in spans)
+
+
+def millilitres(voxels: np.ndarray, affine: np.ndarray) -> float:
+    """Return the volume of the voxels that are not 0."""
+    return np.count_nonzero(voxels) * abs(np.linalg.det(affine)) / 1000

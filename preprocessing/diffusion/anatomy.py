@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from nibabel.affines import apply_affine, from_matvec
+from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
@@ -61,11 +61,11 @@ def susceptibility(
     scan in the b0's contrast.
     """
     brain = resample(t1w.mask, to_b0 @ t1w.affine, b0.shape, affine) > 0.5
-    box, sizes = bounding_box(brain, 3), np.linalg.norm(affine[:3, :3], axis=0)
+    box, sizes = bounding_box(brain, 3), voxel_sizes(affine)
     steps = np.maximum(SPACING_MM / sizes, 1)
     grid = affine @ from_matvec(np.diag(steps), [span.start for span in box])
     shape = tuple(int(size / step) for size, step in zip(brain[box].shape, steps, strict=True))
-    resolution = max(SPACING_MM, *sizes, *np.linalg.norm(t1w.affine[:3, :3], axis=0))
+    resolution = max(SPACING_MM, *sizes, *voxel_sizes(t1w.affine))
     points = grid_points(shape, grid)
     inside = (sample(t1w.mask, to_b0 @ t1w.affine, points) > 0.5) & in_view(b0.shape, affine, points)
     moving = sample(*low_pass(b0, affine, resolution), points)

@@ -25,12 +25,13 @@ def brain_of(b0: np.ndarray, weighted: np.ndarray, affine: np.ndarray) -> np.nda
         raise UnusableScanError("the series is empty: its volumes are constant")
     # Above the brain's median the shading of a coil, not tissue, makes the differences.
     both = np.minimum(both, np.median(both[both > otsu(both)]))
-    rough = both > otsu(both)
+    threshold = otsu(both)
+    rough = both > threshold
     labels, count = ndimage.label(~within(~rough, affine, BRIDGE_MM))
     if count == 0:
         raise UnusableScanError("no brain was found in the series")
     core = labels == 1 + np.argmax(np.bincount(labels.ravel())[1:])
     brain = rough & within(core, affine, 1.5 * BRIDGE_MM)
     # Iron darkens the deep nuclei, and far from the coil the brainstem is dark too.
-    hollows = ~within(~within(brain, affine, HOLLOW_MM), affine, HOLLOW_MM) & (both > otsu(both) / 2)
+    hollows = ~within(~within(brain, affine, HOLLOW_MM), affine, HOLLOW_MM) & (both > threshold / 2)
     return ndimage.binary_fill_holes(brain | hollows)
