@@ -44,6 +44,15 @@ def data():
 
 
 @pytest.fixture
+def released(data, tmp_path):
+    """A copy of the folders that format 1 stored, which lie in `released` beside the real scans."""
+    copy = shutil.copytree(data.parent / "released/c13f147", tmp_path / "1", copy_function=shutil.copyfile)
+    for folder in (copy, *copy.rglob("*/")):
+        folder.chmod(0o755)
+    return copy
+
+
+@pytest.fixture
 def lne(monkeypatch, capsys):
     """Run the command in this process, and return its exit status, stdout and stderr."""
 

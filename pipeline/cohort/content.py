@@ -16,6 +16,8 @@ from nibabel.openers import ImageOpener
 from ..folder import digest, file_digest
 from .findings import ROW
 
+DIGEST_COLUMNS = ["image_digest", "file_digest"]
+"""A preprocessed cohort's hashes of each raw scan: of its voxels, and of the bytes that store it."""
 _PAIR = re.compile(r"\.(hdr|img)(?=(\.gz)?$)", re.IGNORECASE)
 _PARTNER = str.maketrans("hdrimgHDRIMG", "imghdrIMGHDR")
 _MIB = 2**20

@@ -7,14 +7,19 @@ import pandas as pd
 
 from ..bundle import PACKAGED
 from .cells import present
+from .conversion import COLUMN as CONVERSION
+from .scanners import SCANNER_COLUMNS, scanner_changed
 from .timing import DAYS_PER_YEAR
 
 REPEAT_OF = "repeat_of"
 """The column that holds, for a repeat scan, the session of its visit."""
-PAIRING_COLUMNS = ["subject", "session", "years", REPEAT_OF, "scanner", "field_strength"]
+ALIGNMENT = "_alignment"
+"""A column that volumes have the same value in if they were aligned together."""
+FORECAST_IMAGE = "forecast_image"
+"""The column with a scan's volume as it is when aligned with only the other scan of its `forecast_pairs`."""
+PAIRING_COLUMNS = ["subject", "session", "years", REPEAT_OF, ALIGNMENT, *SCANNER_COLUMNS]
 MIN_INTERVAL_DAYS: float = json.loads((PACKAGED / "configs/train.json").read_bytes())["min_interval_days"]
-SHORT, SCANNER_CHANGE = "short interval", "scanner change"
-_GAUSS_PER_TESLA = 10_000
+SHORT, SCANNER_CHANGE, APART = "short interval", "scanner change", "preprocessed apart"
 
 
 def _as_text(scans: pd.DataFrame) -> pd.DataFrame:
@@ -34,8 +39,8 @@ def pairs_of(
     """Return every pair of a subject's visits with time between them. A visit's first row stands for it.
 
     Returns:
-        `first` and `second` as positions in `scans`, `interval` in years, and `left_out`: empty, `SHORT`
-        or `SCANNER_CHANGE`. Subjects keep their order, and their pairs are in order of time.
+        `first` and `second` as positions in `scans`, `interval` in years, and `left_out`: empty, `SHORT`,
+        `SCANNER_CHANGE` or `APART`. Subjects keep their order, and their pairs are in order of time.
     """
     scans = scans.reindex(columns=PAIRING_COLUMNS).reset_index(drop=True)
     text = _as_text(scans)
@@ -48,30 +53,34 @@ def pairs_of(
     first, second = visits.index.to_numpy()[early], visits.index.to_numpy()[late]
     interval = visits.years.to_numpy()[late] - visits.years.to_numpy()[early]
 
-    changed = np.zeros(len(interval), bool)
-    for codes in () if across_scanners else (_scanners(text.scanner), _field_strengths(text.field_strength)):
-        changed |= (codes[first] != codes[second]) & (codes[first] >= 0) & (codes[second] >= 0)
-    short = (interval * DAYS_PER_YEAR).round(2) < min_interval_days
-    left_out = pd.Categorical.from_codes(np.select([short, changed], [1, 2], 0), ["", SHORT, SCANNER_CHANGE])
+    alignment = pd.factorize(text[ALIGNMENT])[0]
+    faults = {
+        SHORT: (interval * DAYS_PER_YEAR).round(2) < min_interval_days,
+        SCANNER_CHANGE: scanner_changed(text, first, second) & (not across_scanners),
+        APART: alignment[first] != alignment[second],
+    }
+    left_out = pd.Categorical.from_codes(np.select([*faults.values()], [1, 2, 3], 0), ["", *faults])
     pairs = pd.DataFrame({"first": first, "second": second, "interval": interval, "left_out": left_out})
     return pairs[interval > 0].reset_index(drop=True)
 
 
-def _scanners(names: pd.Series) -> np.ndarray:
-    """Number the scanners; -1 is an unknown one."""
-    return pd.factorize(
-        present(names).str.casefold().str.replace(r"\s", "", regex=True).reindex(names.index)
-    )[0]
+def forecast_pairs(scans: pd.DataFrame) -> pd.DataFrame:
+    """Return the pairs whose scans both have a `conversion` label, each subject's earliest first.
 
-
-def _field_strengths(cells: pd.Series) -> np.ndarray:
-    """Number the field strengths. `3T`, `3.0 Tesla MRI`, Siemens' 2.89 and GE's 30000 are one."""
-    tesla = cells.str.replace(",", ".").str.extract(r"(\d+\.?\d*)")[0].astype(float)
-    return pd.factorize((2 * tesla.mask(tesla > 100, tesla / _GAUSS_PER_TESLA)).round())[0]
+    A forecast is made from a subject's first usable pair. How many visits follow, and for how long, would
+    give the outcome away.
+    """
+    labels = scans.reindex(columns=[CONVERSION]).reset_index(drop=True)[CONVERSION]
+    labelled = present(labels.astype(object).fillna("").astype(str)).index
+    pairs = pairs_of(scans).query("left_out == ''").drop(columns="left_out")
+    pairs = pairs[pairs["first"].isin(labelled) & pairs.second.isin(labelled)]
+    return pairs.sort_values(["second", "first"], ignore_index=True)
 
 
 def left_out_phrase(pairs: pd.DataFrame, min_interval_days: float = MIN_INTERVAL_DAYS) -> str:
-    return (
-        f"{(pairs.left_out == SHORT).sum()} pairs under {min_interval_days:g} days apart, and "
-        f"{(pairs.left_out == SCANNER_CHANGE).sum()} across a change of scanner or field strength"
+    short, changed, apart = ((pairs.left_out == fault).sum() for fault in (SHORT, SCANNER_CHANGE, APART))
+    phrase = (
+        f"{short} pairs under {min_interval_days:g} days apart, and "
+        f"{changed} across a change of scanner or field strength"
     )
+    return f"{phrase}, and {apart} whose visits were preprocessed apart" if apart else phrase

@@ -16,6 +16,7 @@ from .findings import ROW, Findings
 from .folders import read_folder, with_unknown_times
 from .images import with_images
 from .layouts import read_layout
+from .pairs import FORECAST_IMAGE
 from .scans import IMAGE_SUFFIX, is_dicom
 from .source import AnySource, Source
 
@@ -38,7 +39,7 @@ def read_source(source: AnySource) -> pd.DataFrame:
 
 def path_columns(table: pd.DataFrame, source: AnySource) -> list[str]:
     diffusion = ("bval", "bvec", "t1w") * (Source.of(source).modality == "dwi")
-    return list(table.filter(["image", "mask", *diffusion]))
+    return list(table.filter(["image", "mask", FORECAST_IMAGE, *diffusion]))
 
 
 def table_path(source: Source) -> Path | None:

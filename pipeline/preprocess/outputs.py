@@ -16,7 +16,7 @@ from ..folder import file_digest, replacing, write_json
 from .diffusion import Companions, write_maps
 from .settings import STEPS_OF, Settings
 from .stages import Finished, Outcome
-from .volumes import write_on_grid
+from .volumes import alignment_mark, write_on_grid
 
 RECORDS = ".records"
 _PATHS = {
@@ -117,7 +117,7 @@ def write_scan(
         )
     if (volume := finished.volume) is None:
         return native | {"picture": files["picture"]}
-    write_on_grid(volume.image.numpy()[0], out / files["image"], settings.name)
+    write_on_grid(volume.image.numpy()[0], out / files["image"], settings.name, alignment_mark(volume.mask))
     write_on_grid(volume.mask.astype(np.uint8), out / files["mask"], "brain mask")
     # ITK resamples with the map from the output's points to the input's, in LPS.
     to_scanner = RAS_TO_LPS @ np.linalg.inv(volume.to_template) @ RAS_TO_LPS

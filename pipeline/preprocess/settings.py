@@ -58,6 +58,11 @@ def modality_of(name: str) -> str:
     return next((each for each in MODALITIES if name.startswith(f"lne {each} ")), "t1w")
 
 
+def aligns_visits(name: str) -> bool:
+    """Tell whether the recipe of this name aligns a subject's visits together."""
+    return "subject" in name.split()
+
+
 def repeatable_settings(name: str) -> Settings | None:
     """Return the settings of this name, if they do every step and need nothing but a raw scan."""
     known = (

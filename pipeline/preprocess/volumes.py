@@ -1,11 +1,14 @@
 """The stored volume: a NIfTI file on the template grid whose header names the recipe that made it."""
 
+import hashlib
+import re
 import zlib
 from pathlib import Path
 from typing import cast
 
 import nibabel
 import numpy as np
+import pandas as pd
 import torch
 from monai.transforms import MapTransform
 from nibabel.filebasedimages import ImageFileError
@@ -13,18 +16,47 @@ from nibabel.spatialimages import HeaderDataError
 
 from ...preprocessing.nifti import as_nifti
 from ...preprocessing.template import GRID_SHAPE, grid_affine
+from ..cohort.pairs import ALIGNMENT
 from ..errors import RefusalError
 from ..folder import replacing
+from .settings import aligns_visits
 
 UNKNOWN_RECIPE = "unknown"
 _READ_ERRORS = (OSError, EOFError, zlib.error, ImageFileError, HeaderDataError)
 
 
-def write_on_grid(voxels: np.ndarray, path: Path, description: str) -> None:
+def write_on_grid(voxels: np.ndarray, path: Path, description: str, alignment: str = "") -> None:
+    """Write a 64³ image. `alignment` is the `alignment_mark` of a volume's mask."""
     image = as_nifti(voxels, grid_affine(), "mni")
     image.header["descrip"] = description
+    image.header["aux_file"] = alignment
     with replacing(path) as partial:
         image.to_filename(partial)
+
+
+def alignment_mark(mask: np.ndarray) -> str:
+    """Return a short hash of a brain mask. Visits that were aligned together share their mask."""
+    return hashlib.sha256(np.packbits(mask > 0).tobytes()).hexdigest()[:16]
+
+
+def _alignment_of(path: str) -> str:
+    """Return the mark in a volume's header. Format 1 wrote none, but has the mask beside the volume."""
+    mask = Path(re.sub(r"_desc-preproc([^_]*)_[^_]+\.nii\.gz$", r"_desc-brain\1_mask.nii.gz", path))
+    try:
+        mark = (
+            cast(nibabel.Nifti1Pair, nibabel.load(path)).header["aux_file"].item().decode("ascii", "replace")
+        )
+        if mark or mask == Path(path) or not mask.is_file():
+            return mark
+        return alignment_mark(np.asarray(cast(nibabel.Nifti1Pair, nibabel.load(mask)).dataobj))
+    except _READ_ERRORS as error:
+        raise RefusalError(f"{path} or its mask cannot be read. Preprocess it again.") from error
+
+
+def with_alignment(cohort: pd.DataFrame, recipe: str) -> pd.DataFrame:
+    """Add `ALIGNMENT` to a table of volumes, if their recipe is one that aligns visits together."""
+    marks = cohort.image.map(_alignment_of) if aligns_visits(recipe) else ""
+    return cohort.assign(**{ALIGNMENT: marks})
 
 
 def recipe_of(path: str | Path) -> str | None:

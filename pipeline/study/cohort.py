@@ -8,11 +8,12 @@ from monai.data import Dataset
 from ..cohort import AnySource, read_source
 from ..cohort.cells import present
 from ..cohort.columns import column_named
+from ..cohort.content import DIGEST_COLUMNS
 from ..cohort.pairs import is_repeat, left_out_phrase, pairs_of
 from ..errors import RefusalError
 from ..folder import digest
 from ..preprocess import LoadVolumed
-from ..preprocess.volumes import required_recipe
+from ..preprocess.volumes import required_recipe, with_alignment
 from ..progress import console
 from ..train.split import people_of
 
@@ -86,6 +87,7 @@ def plain(cells: pd.Series) -> pd.Series:
 def read_cohort(source: AnySource, min_interval_days: float, across_scanners: bool) -> Cohort:
     table = read_source(source).sort_values("subject", kind="stable").reset_index(drop=True)
     recipe = required_recipe(list(table.image), source)
+    table = with_alignment(table, recipe)
     scans = table[~is_repeat(table)].reset_index(drop=True)
     pairs = pairs_of(scans, min_interval_days, across_scanners)
     if (pairs.left_out != "").any():
@@ -93,6 +95,6 @@ def read_cohort(source: AnySource, min_interval_days: float, across_scanners: bo
     pairs = pairs[pairs.left_out == ""].drop(columns="left_out").reset_index(drop=True)
     if pairs.empty:
         raise RefusalError(f"No subject in {source} has a usable pair of visits, which pretraining needs.")
-    items = table.filter(["subject", "image", "image_digest"]).to_dict("records")
+    items = table.filter(["subject", "image", *DIGEST_COLUMNS]).to_dict("records")
     people = people_of(Dataset(items, LoadVolumed("image")))
     return Cohort(scans, pairs, people, people.groupby("subject").person.first(), recipe)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ...models.methods import method_names
 from ..cohort import write_table
+from ..cohort.content import DIGEST_COLUMNS
 from ..cohort.findings import some
 from ..cohort.pairs import PAIRING_COLUMNS
 from ..errors import RefusalError
@@ -44,7 +45,7 @@ class Design:
         return Place(self.out, fold, method)
 
     def write_fold_tables(self) -> None:
-        scans = self.cohort.scans.filter([*PAIRING_COLUMNS, "image", "age", "image_digest"])
+        scans = self.cohort.scans.filter([*PAIRING_COLUMNS, "image", "age", "simulated", *DIGEST_COLUMNS])
         scans = scans[["subject", "session", "image", *scans.columns.drop(["subject", "session", "image"])]]
         own = scans.subject.map(self.split)
         for fold in [*self.folds, EVERYONE]:

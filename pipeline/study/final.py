@@ -18,6 +18,7 @@ from ..predict.heads import Field, Heads, Label, Linear, Number
 from ..predict.table import pair_inputs
 from ..report.arrows import Arrows, components
 from ..report.page import write_page
+from ..train.split import HASHES
 from ..train.summary import PAIRS_SHOWN
 from .design import Design
 from .folder import EVERYONE, MODEL
@@ -151,7 +152,7 @@ class FinalModel:
             scores=self.scores,
         )
         seen = {use: hashes for use, hashes in self.model.fingerprints.items() if use != "heads"}
-        rest = {*cohort.people.fingerprint, *cohort.people.raw}.difference([""], *seen.values())
+        rest = set(cohort.people[HASHES].to_numpy().flat).difference([""], *seen.values())
         write_json(out / MODEL / FINGERPRINTS, seen | {"heads": sorted(rest)})
         for name in (WEIGHTS, CHECKPOINT, MANIFEST):
             if (self.model.folder / name).exists():

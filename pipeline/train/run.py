@@ -11,6 +11,7 @@ from ignite.engine import Events
 from ...preprocessing.recipe import MODALITIES
 from ..bundle.files import PARTS, copy_parts, describe_input, remove_starter
 from ..bundle.settings import flattened, running_workflow
+from ..cohort.content import DIGEST_COLUMNS
 from ..errors import RefusalError
 from ..folder import claim, digest, file_digest, write_json, write_manifest
 from ..model import CHECKPOINT, FINGERPRINTS, HEADS, KIND, WEIGHTS, TrainedModel, read_tensors, write_tensors
@@ -50,7 +51,7 @@ def result_settings(config: dict[str, Any]) -> dict[str, Any]:
 def _fingerprints(side: PairDataset, split: Split) -> list[str]:
     """Return hashes of the volumes and of their raw scans, which other preprocessing leaves the same."""
     scans = {scan for pair in side.pairs for scan in (pair.first, pair.second)}
-    raw = {side.scans.data[scan].get("image_digest") for scan in scans} - {None, ""}
+    raw = {side.scans.data[scan].get(name) for scan in scans for name in DIGEST_COLUMNS} - {None, ""}
     return sorted({split.fingerprints[scan] for scan in scans} | raw)
 
 

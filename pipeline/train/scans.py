@@ -8,11 +8,12 @@ import torch
 
 from ..cohort import read_source
 from ..cohort.columns import column_named
+from ..cohort.content import DIGEST_COLUMNS
 from ..cohort.pairs import MIN_INTERVAL_DAYS, PAIRING_COLUMNS, left_out_phrase, pairs_of
 from ..errors import RefusalError
 from ..memory import available_bytes
 from ..preprocess.settings import modality_of
-from ..preprocess.volumes import recipe_of, required_recipe
+from ..preprocess.volumes import recipe_of, required_recipe, with_alignment
 from ..progress import console
 from .ranks import ranks
 
@@ -26,9 +27,9 @@ class PairedScans:
     """The volumes of a preprocessed folder that are in a pair for training, by the rules of `PairDataset`.
 
     Attributes:
-        items: for each, `image` (a path), and as far as the table has them, `age`, `image_digest` of the
-            raw scan, and the columns that decide pairs. With a `val_column`, also `held_out`: whether the
-            subject has 1, yes or true in it.
+        items: for each, `image` (a path), and as far as the table has them, `age`, `simulated`, the raw
+            scan's digests, and the columns that decide pairs. With a `val_column`, also `held_out`: whether
+            the subject has 1, yes or true in it.
         recipe: how they were preprocessed.
     """
 
@@ -43,7 +44,9 @@ class PairedScans:
         if folder is None:
             raise RefusalError("Give dataset_dir: a folder that `lne preprocess` wrote.")
         cohort = read_source(str(folder))
-        kept = ["image", "age", "image_digest", *PAIRING_COLUMNS]
+        self.recipe = required_recipe(list(cohort.image), folder)
+        cohort = with_alignment(cohort, self.recipe)
+        kept = ["image", "age", "simulated", *DIGEST_COLUMNS, *PAIRING_COLUMNS]
         if val_column is not None:
             marked = cohort[column_named(cohort, val_column)].str.lower().isin(("1", "1.0", "yes", "true"))
             cohort, kept = (
@@ -63,10 +66,8 @@ class PairedScans:
                 f"and training needs pairs of visits. {left_out}".strip()
             )
         cohort = cohort.iloc[sorted({*used["first"], *used.second})]
-        recipe = required_recipe(list(cohort.image), folder)
         if left_out:
             console.print(left_out)
-        self.recipe = recipe
         self.items: list[Any] = cohort.filter(kept).to_dict("records")
 
 

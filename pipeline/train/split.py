@@ -9,11 +9,14 @@ from monai.data import Dataset
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from ..cohort.content import DIGEST_COLUMNS
 from ..cohort.findings import some
 from ..errors import RefusalError
 from ..model import TrainedModel, fingerprint
 from ..progress import tracked
 
+HASHES = ["fingerprint", *DIGEST_COLUMNS]
+"""The columns of `people_of` by which a model knows a scan."""
 MIN_SUBJECTS = 2
 """On each side: a pair's neighbours come from other subjects."""
 
@@ -37,19 +40,20 @@ def linked(subjects: pd.Series, *marks: pd.Series) -> np.ndarray:
 
 
 def people_of(scans: Dataset) -> pd.DataFrame:
-    """Return each scan's subject, fingerprint, raw digest and person. Subjects that share a scan are one."""
+    """Return each scan's subject, `HASHES` and person. Subjects that share a scan are one."""
     prints = [
         fingerprint(scans[i]["image"]) for i in tracked(range(len(scans)), len(scans), "Checking scans")
     ]
     table = pd.DataFrame({"subject": [item["subject"] for item in scans.data], "fingerprint": prints})
     # Aligned with different visits, two copies of one raw scan give different volumes.
-    table["raw"] = [item.get("image_digest") or "" for item in scans.data]
-    return table.assign(person=linked(table.subject, table.fingerprint, table.raw))
+    for name in DIGEST_COLUMNS:
+        table[name] = [item.get(name) or "" for item in scans.data]
+    return table.assign(person=linked(table.subject, *(table[name] for name in HASHES)))
 
 
 def trained_on(people: pd.DataFrame, model: TrainedModel) -> pd.Series:
     """Tell, for each row of `people_of`, whether the model was trained on any scan of that person."""
-    seen = people[["fingerprint", "raw"]].isin(model.fingerprints["training"]).any(axis=1)
+    seen = people[HASHES].isin(model.fingerprints["training"]).any(axis=1)
     return seen.groupby(people.person).transform("any")
 
 

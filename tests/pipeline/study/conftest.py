@@ -17,7 +17,7 @@ def make_cohort():
         scans = scans.assign(session=visit.astype(str), image="", years=1.5 * visit)
         for name, values in columns.items():
             scans[name] = np.array(values) if len(values) == len(scans) else np.array(values)[owner]
-        people = scans[["subject"]].assign(person=owner, fingerprint="", raw="")
+        people = scans[["subject"]].assign(person=owner, fingerprint="", image_digest="", file_digest="")
         pairs = pairs_of(scans).drop(columns="left_out")
         return Cohort(scans, pairs, people, people.groupby("subject").person.first(), "a recipe")
 
