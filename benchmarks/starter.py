@@ -13,16 +13,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from lne.pipeline.bundle.files import CARD, PACKAGED
+from lne.pipeline.bundle.files import CARD, FINGERPRINTS, HEADS, PACKAGED, WEIGHTS
 from lne.pipeline.cohort import read_source, write_table
 from lne.pipeline.cohort.pairs import pairs_of
-from lne.pipeline.folder import MANIFEST, copy_file, write_json
-from lne.pipeline.model import FINGERPRINTS, WEIGHTS, TrainedModel
-from lne.pipeline.predict.heads import Heads
+from lne.pipeline.folder import as_json
+from lne.pipeline.model import TrainedModel, write_model
+from lne.pipeline.pace import paces
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.simulate import simulate
 from lne.pipeline.study import study
-from lne.pipeline.study.final import CHECKS, typical_year
+from lne.pipeline.study.final import CHECKS
 from lne.pipeline.study.folder import EVERYONE, Place
 
 FOLDS = 4
@@ -79,18 +79,17 @@ def main(ixi: Path, work: Path) -> None:
     options = {"reference": "diagnosis=real", "group": "head", "methods": ["lne"], "finetune": False}
     study(work / "cohort.csv", work / "study", ["age"], folds=FOLDS, settings=SETTINGS, **options)
 
-    model = work / "study/model"
-    for name in (WEIGHTS, MANIFEST):
-        copy_file(model / name, PACKAGED / name)
+    model = TrainedModel(work / "study/model")
+    assert model.heads is not None
     # The encoder saw the real heads in their simulated visits, so no study may test it on them.
-    seen = TrainedModel(model).fingerprints
-    write_json(
-        PACKAGED / FINGERPRINTS, seen | {"training": sorted(seen["training"] + seen["heads"]), "heads": []}
-    )
+    seen = model.fingerprints
+    seen = seen | {"training": sorted(seen["training"] + seen["heads"]), "heads": []}
     scans = read_source(work / "cohort.csv").sort_values("subject", kind="stable", ignore_index=True)
-    position = Place(work / "study", EVERYONE, "lne").z()[:, 0]
-    year = typical_year(scans, pairs_of(scans), position, scans.subject[scans.diagnosis == "NC"])
-    replace(Heads.read(model), year=year).write(PACKAGED)
+    own = paces(scans, pairs_of(scans), Place(work / "study", EVERYONE, "lne").z()[:, 0], 1.0)
+    year = own.pace[own.subject.isin(scans.subject[scans.diagnosis == "NC"])].mean() / own.pace.mean()
+    heads = replace(model.heads, year=float(year))
+    files = {WEIGHTS: model.weights.read_bytes(), HEADS: heads.as_bytes(), FINGERPRINTS: as_json(seen)}
+    write_model(PACKAGED, files, model.manifest)
     tables = (pd.read_csv(work / "study" / name) for name in (CHECKS, "predictions.csv"))
     ours, theirs = (table[table.subject.isin(real.subject)] for table in tables)
     errors, voxels = (
@@ -103,7 +102,7 @@ def main(ixi: Path, work: Path) -> None:
         "standard_error": errors.sem(),
         "voxels": voxels.mean(),
     }
-    figures |= {"margin": Heads.read(model).numbers["age"].margin, "covered": 100 * ours.covered.mean()}
+    figures |= {"margin": heads.numbers["age"].margin, "covered": 100 * ours.covered.mean()}
     (PACKAGED / CARD).write_text(TEXT.format(**figures), encoding="utf-8")
 
 

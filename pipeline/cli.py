@@ -253,7 +253,7 @@ def study(
         str | None, Option(help="Fit age on these subjects only, as in diagnosis=NC.")
     ] = None,
     methods: Annotated[
-        list[str] | None, Option(help="As in lne,ae,scratch. By default all. The controls always run.")
+        list[str] | None, Option(help="As in lne,ae. The first gives the final model. By default all.")
     ] = None,
     pretrained: Annotated[
         Path | None, Option(metavar="MODEL", help="Evaluate this model, which never saw the test subjects.")
@@ -296,7 +296,11 @@ def study(
         workers=workers,
         scheduler=scheduler,
     )
-    then = ["lne", "predict", out / "model", "SCANS", "PREDICTIONS"] * (out / "model").exists()
+    then: list[object] = []
+    if (out / "model").exists():
+        then = ["lne", "predict", out / "model", "SCANS", "PREDICTIONS"]
+    elif not failures:
+        console.print("There is no final model: that needs a method that learns, or --pretrained.")
     _end(f"results.csv, figures and tables to {out}. Open {out / 'report.html'}.", then, failures)
 
 

@@ -4,9 +4,8 @@ import hashlib
 import json
 import os
 import secrets
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from filelock import FileLock, Timeout
 from .errors import RefusalError
 
 MANIFEST = "lne.json"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LOCK_SECONDS = 1.5
 """The workers of a command that was killed outlive it by up to a second."""
 
@@ -34,14 +33,19 @@ def replacing(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def copy_file(source: Path, target: Path) -> None:
-    with replacing(target) as partial:
-        shutil.copyfile(source, partial)
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Write files by their names in `folder`. None replaces an earlier one until all have been written."""
+    with ExitStack() as stack:
+        for name, content in reversed([*files.items()]):
+            stack.enter_context(replacing(folder / name)).write_bytes(content)
+
+
+def as_json(content: Any) -> bytes:
+    return (json.dumps(content, indent=2) + "\n").encode()
 
 
 def write_json(path: Path, content: Any) -> None:
-    with replacing(path) as partial:
-        partial.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+    write_files(path.parent, {path.name: as_json(content)})
 
 
 def digest(content: Any) -> str:
@@ -63,20 +67,19 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any] | None:
     path = folder / MANIFEST
     if not path.is_file():
         return None
+    damaged = RefusalError(f"{path} is damaged or was edited. Restore it, or use another folder.")
     try:
         manifest = json.loads(path.read_bytes())
-        found, version = manifest["kind"], manifest["format"]
+        found, is_newer = manifest["kind"], manifest["format"] > FORMAT_VERSION
     except (ValueError, KeyError, TypeError) as error:
-        raise RefusalError(f"{path} is damaged. Restore it, or use another folder.") from error
+        raise damaged from error
     if found != kind:
         raise RefusalError(f"{folder} holds {found}, not {kind}. Use another folder.")
-    if version > FORMAT_VERSION:
-        raise RefusalError(f"{folder} has format {version}, from a newer lne. Upgrade lne.")
+    if is_newer:
+        raise RefusalError(f"{folder} has format {manifest['format']}, from a newer lne. Upgrade lne.")
+    if not isinstance(manifest.get("settings"), dict):
+        raise damaged
     return manifest
-
-
-def write_manifest(folder: Path, kind: str, **content: Any) -> None:
-    write_json(folder / MANIFEST, {"kind": kind, "format": FORMAT_VERSION, **content})
 
 
 def require_same(folder: Path, stored: dict[str, Any], given: dict[str, Any]) -> None:
@@ -125,7 +128,7 @@ def claim(
         if manifest and (not results or any((folder / name).exists() for name in results)):
             require_same(folder, manifest["settings"], settings)
         else:
-            write_manifest(folder, kind, settings=settings)
+            write_json(folder / MANIFEST, {"kind": kind, "format": FORMAT_VERSION, "settings": settings})
     except BaseException:
         lock.release()
         raise

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from .cohort.pairs import APART, SCANNER_CHANGE, SHORT
 from .cohort.timing import CAUTION, UNKNOWN, WHOLE_YEARS
 
+SIGNIFICANCE = 0.05
 NO_AXIS = "the model has no ageing axis"
 ONE_VISIT = "there is only one usable visit"
 REASONS = {
@@ -54,3 +56,11 @@ def paces(scans: pd.DataFrame, pairs: pd.DataFrame, position: np.ndarray, year: 
     reason = reasons.groupby("subject").agg(", and ".join).reindex(table.index).fillna(ONE_VISIT)
     table["reason"] = NO_AXIS if year is None else reason.where(table.pace.isna(), "")
     return table.reset_index()
+
+
+def typical_pace(own: pd.Series) -> float | None:
+    """Return the mean of some subjects' paces, or None if it is not clearly above 0 and so is no unit."""
+    own = own.dropna()
+    if own.nunique() < 2 or not stats.ttest_1samp(own, 0, alternative="greater").pvalue < SIGNIFICANCE:
+        return None
+    return float(own.mean())

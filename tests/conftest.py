@@ -13,6 +13,9 @@ from scipy import ndimage
 from selenium import webdriver
 
 from lne.pipeline import cli
+from lne.pipeline.bundle.files import FINGERPRINTS, WEIGHTS
+from lne.pipeline.folder import as_json
+from lne.pipeline.model import TrainedModel, write_model
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.preprocess.settings import Settings
 from lne.pipeline.preprocess.volumes import write_on_grid
@@ -98,6 +101,29 @@ def model(volumes, tmp_path_factory):
     """A finished run on the CPU. Tests that write to it take a copy."""
     folder = tmp_path_factory.mktemp("model")
     train(volumes, folder, {"epochs": 3, "batch_size": 2, "device": "cpu"})
+    return folder
+
+
+@pytest.fixture
+def having_seen(model, tmp_path):
+    """Return a copy of `model` that says it has seen other scans."""
+
+    def copy(**fingerprints):
+        files = {WEIGHTS: (model / WEIGHTS).read_bytes(), FINGERPRINTS: as_json(fingerprints)}
+        write_model(tmp_path / "stranger", files, TrainedModel(model).manifest)
+        return tmp_path / "stranger"
+
+    return copy
+
+
+@pytest.fixture(scope="session")
+def model_with_axis(make_volumes, tmp_path_factory):
+    """A finished run with enough subjects for an ageing axis, which takes pairs from 30 days up."""
+    data, folder = (
+        make_volumes(tmp_path_factory.mktemp("ageing"), (2,) * 12, seed=7),
+        tmp_path_factory.mktemp("axis"),
+    )
+    train(data, folder, {"epochs": 1, "batch_size": 5, "device": "cpu", "min_interval_days": 30})
     return folder
 
 

@@ -5,20 +5,25 @@ from pathlib import Path
 
 from ... import bundles
 from ..errors import RefusalError
-from ..folder import MANIFEST, copy_file, file_digest, write_json
+from ..folder import MANIFEST, as_json, file_digest, write_files
 
 PACKAGED = Path(bundles.__file__).parent / "lne"
 PARTS = ("configs", "docs", "LICENSE")
 CARD = "docs/model_card.md"
+METADATA = "configs/metadata.json"
+WEIGHTS = "models/model.pt"
+HEADS = "models/heads.pt"
+LICENCE = "models/LICENSE"
+FINGERPRINTS = "fingerprints.json"
 STARTER = "starter"
-STARTER_FILES = ("models/model.pt", "models/heads.pt", "models/LICENSE", CARD, "fingerprints.json", MANIFEST)
+STARTER_FILES = (WEIGHTS, HEADS, LICENCE, CARD, FINGERPRINTS, MANIFEST)
 
 
-def copy_parts(source: Path, out: Path) -> None:
-    """Copy a bundle's configs, docs and licence, but not the card of its weights."""
-    for path in (path for part in PARTS for path in (source / part, *(source / part).glob("*"))):
-        if path.is_file() and path != source / CARD:
-            copy_file(path, out / path.relative_to(source))
+def parts_of(bundle: Path) -> dict[str, bytes]:
+    """Return a bundle's configs, docs and licence by their names, but not the card of its weights."""
+    paths = (path for part in PARTS for path in (bundle / part, *(bundle / part).glob("*")))
+    files = {path.relative_to(bundle).as_posix(): path for path in paths if path.is_file()}
+    return {name: path.read_bytes() for name, path in files.items() if name != CARD}
 
 
 def copy_bundle(out: str | Path) -> None:
@@ -26,25 +31,27 @@ def copy_bundle(out: str | Path) -> None:
     out = Path(out)
     if out.is_file() or any(out.glob("[!.]*")):
         raise RefusalError(f"{out} is not empty. Use a new folder.")
-    copy_parts(PACKAGED, out)
-    for name in STARTER_FILES:
-        copy_file(PACKAGED / name, out / name)
+    write_files(out, parts_of(PACKAGED) | {name: (PACKAGED / name).read_bytes() for name in STARTER_FILES})
 
 
 def remove_starter(folder: Path) -> None:
     """Clear a copy of the packaged bundle for a run of its own. The package keeps the weights that go."""
     if folder.resolve() == PACKAGED.resolve():
         raise RefusalError("bundle_root is the installed bundle. Name another, or copy it with `lne bundle`.")
-    if file_digest(folder / MANIFEST) == file_digest(PACKAGED / MANIFEST):
+    if all(file_digest(folder / name) == file_digest(PACKAGED / name) for name in (WEIGHTS, HEADS)):
         for name in STARTER_FILES:
-            if file_digest(folder / name) == file_digest(PACKAGED / name):
+            if name == MANIFEST or file_digest(folder / name) == file_digest(PACKAGED / name):
                 (folder / name).unlink(missing_ok=True)
 
 
-def describe_input(folder: Path, what: str) -> None:
-    """Say in a bundle's metadata that it was trained on the user's own `what`."""
-    if (path := folder / "configs/metadata.json").is_file():
-        metadata = json.loads(path.read_bytes())
-        packaged = json.loads((PACKAGED / "configs/metadata.json").read_bytes())
-        if metadata.get("data_source") == packaged["data_source"]:
-            write_json(path, metadata | {"data_source": f"The user's own {what}."})
+def with_data_source(metadata: bytes, what: str, *, is_simulated: bool, has_terms: bool) -> bytes:
+    """Make a bundle's metadata say that it was trained on the user's own `what`, unless they wrote theirs."""
+    content = json.loads(metadata)
+    if content.get("data_source") != json.loads((PACKAGED / METADATA).read_bytes())["data_source"]:
+        return metadata
+    source = f"The user's own {what}."
+    if has_terms:
+        source += f" The first weights came from a model whose terms, in {LICENCE}, apply to these too."
+    if is_simulated:
+        source += " Some or all of the follow-up that the weights learned from was simulated."
+    return as_json(content | {"data_source": source})

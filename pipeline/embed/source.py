@@ -11,7 +11,7 @@ from ..model import TrainedModel
 from ..preprocess import preprocess
 from ..preprocess.settings import repeatable_settings
 from ..preprocess.verdicts import verdicts_of
-from ..preprocess.volumes import common_recipe
+from ..preprocess.volumes import common_recipe, with_alignment
 
 KIND = "embeddings"
 PREPROCESSED = "preprocessed"
@@ -53,6 +53,7 @@ class VolumesFor:
         else:
             self.qc = self._preprocess(model, source, workers)
             self.cohort = read_source(self.out / PREPROCESSED)
+        self.cohort = with_alignment(self.cohort, model.recipe)
         self.items = [{"image": image} for image in self.cohort.image]
 
     def _preprocess(self, model: TrainedModel, source: Source, workers: int | None) -> pd.DataFrame:
@@ -70,5 +71,10 @@ class VolumesFor:
                 workers=workers,
             )
         if (qc.status == "failed").all():
+            if (self.out / "embeddings.csv").exists():
+                raise RefusalError(
+                    f"No scan can be used now, so the results in {self.out} stay as they are. "
+                    f"The first: {qc.reason[0]}."
+                )
             raise NothingUsableError(qc, self.out / PREPROCESSED / "qc.csv")
         return qc

@@ -8,43 +8,32 @@ import torch
 from ignite.engine import Events
 from monai.utils import CommonKeys
 
-from ..cohort import write_table
-from ..cohort.pairs import pairs_of
-from ..cohort.timing import CAUTION
+from ..cohort import as_csv
+from ..cohort.content import DIGEST_COLUMNS
 from ..errors import RefusalError
-from ..folder import claim, claimed
+from ..folder import claim, claimed, write_files
 from ..model import TrainedModel, fingerprint
+from ..pace import NO_AXIS, faults_of, paces
 from ..progress import console, tracked
 from .source import KIND, VolumesFor
 
 
 def trajectories(cohort: pd.DataFrame, pairs: pd.DataFrame, z: np.ndarray) -> pd.DataFrame:
-    """Return the pairs of `pairs_of`, each with its interval in years, its speed ‖Δz‖ and any caution."""
+    """Return each pair with its interval in years, and its speed ‖Δz‖ or the `caution` that it has none."""
     early, late = (cohort.iloc[pairs[end]].reset_index(drop=True) for end in ("first", "second"))
     ends = zip(pairs["first"], pairs.second, strict=True)
     lengths = np.array([np.linalg.norm(z[j].astype(np.float64) - z[i]) for i, j in ends])
-    caution = pairs.left_out.astype(str)
+    caution = faults_of(cohort, pairs)
     return pd.DataFrame(
         {
             "subject": early.subject,
             "session_from": early.session,
             "session_to": late.session,
             "interval": pairs.interval.round(6),
-            "speed": lengths / pairs.interval,
-            "caution": caution.where(caution != "", early.get(CAUTION, "")),
+            "speed": (lengths / pairs.interval).where(caution == ""),
+            "caution": caution,
         }
     )
-
-
-def paces(cohort: pd.DataFrame, pairs: pd.DataFrame, position: np.ndarray) -> pd.DataFrame:
-    """Return each subject's least-squares slope of `position` on time, over the pairs without a fault."""
-    pairs = pairs[pairs.left_out == ""]
-    first, second, interval = (pairs[name].to_numpy() for name in ("first", "second", "interval"))
-    moved = position[second].astype(np.float64) - position[first]
-    rows = pd.DataFrame({"moved": moved * interval, "weight": interval**2, "interval": interval})
-    own = rows.groupby(pd.Series(cohort.subject.to_numpy()[first], name="subject"), sort=False)
-    table = {"follow_up": own.interval.max().round(6), "pace": own.moved.sum() / own.weight.sum()}
-    return pd.DataFrame(table).reset_index()
 
 
 class EmbeddingWriter:
@@ -52,7 +41,7 @@ class EmbeddingWriter:
 
     def __init__(self, *, model: TrainedModel, volumes: VolumesFor) -> None:
         self.volumes = volumes
-        self.has_axis = model.has_axis
+        self.model = model
         self.uses = {scan: use for use, scans in model.fingerprints.items() for scan in scans}
 
     def attach(self, engine: Any) -> None:
@@ -86,19 +75,31 @@ class EmbeddingWriter:
             )
         who = cohort[["subject", "session"]]
         # A raw scan gives another volume on another processor, or when it is aligned with other visits.
-        raw = cohort.get("image_digest", [""] * len(cohort))
-        uses = [use or self.uses.get(each, "") for use, each in zip(self.used_for, raw, strict=True)]
+        raw = cohort.filter(DIGEST_COLUMNS).to_numpy()
+        uses = [
+            next(filter(None, [use, *map(self.uses.get, digests)]), "")
+            for use, digests in zip(self.used_for, raw, strict=True)
+        ]
         self.qc = self.volumes.qc.merge(who.assign(used_for=uses), how="left").fillna({"used_for": ""})
-        pairs = pairs_of(cohort)
-        speeds = trajectories(cohort, pairs, z)
-        doubtful = speeds[speeds.caution != ""]
+        self.pairs = self.model.pairs_of(cohort)
+        self.paces = paces(cohort, self.pairs, z[:, 0], self.model.year)
+        speeds = trajectories(cohort, self.pairs, z)
+        withheld = speeds[speeds.caution != ""]
+        tables = {
+            "qc.csv": self.qc,
+            "trajectories.csv": speeds.drop(columns="caution"),
+            "cautions.csv": withheld.drop(columns="speed"),
+            "pace.csv": self.paces,
+            "embeddings.csv": who.join(pd.DataFrame(z).add_prefix("z")),
+        }
+        if self.model.year is None:
+            del tables["pace.csv"]
         with claimed(out, KIND, self.volumes.settings):
-            write_table(self.qc, out / "qc.csv")
-            write_table(speeds.drop(columns="caution"), out / "trajectories.csv")
-            write_table(doubtful.drop(columns="speed"), out / "cautions.csv")
-            if self.has_axis:
-                write_table(paces(cohort, pairs, z[:, 0]), out / "pace.csv")
-            write_table(who.join(pd.DataFrame(z).add_prefix("z")), out / "embeddings.csv")
-        if len(doubtful):
-            counts = ", ".join(f"{why} {count}" for why, count in doubtful.caution.value_counts().items())
-            console.print(f"cautions.csv lists the pairs whose speed is not to be trusted: {counts}.")
+            write_files(out, {name: as_csv(table).encode() for name, table in tables.items()})
+        if len(withheld):
+            counts = ", ".join(f"{why} {count}" for why, count in withheld.caution.value_counts().items())
+            console.print(f"cautions.csv lists the pairs that have no speed, and count in no pace: {counts}.")
+        if len(speeds) and self.model.year is None:
+            console.print(f"There is no pace: {NO_AXIS}.")
+        elif len(speeds) and self.model.is_simulated:
+            console.print("The model learned from simulated follow-up.")

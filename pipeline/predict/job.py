@@ -5,14 +5,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from ..bundle.files import HEADS
 from ..cohort import AnySource, read_source, source_digest, write_table
 from ..embed.job import embedded
 from ..embed.source import NothingUsableError
 from ..errors import RefusalError
 from ..folder import claimed, digest, file_digest
-from ..model import HEADS, TrainedModel
+from ..model import TrainedModel
+from ..pace import paces
 from ..report.subjects import write_subject_pages
-from .heads import Heads
 from .table import predictions
 
 KIND = "predictions"
@@ -33,7 +34,12 @@ def predict(
         age: the true age, for a source of one scan.
     """
     trained, out = TrainedModel(model), Path(out)
-    heads, source = Heads.read(trained.folder), trained.reading(source)
+    if (heads := trained.heads) is None:
+        raise RefusalError(
+            f"{model} has no heads, so it can embed but not predict. Name the folder `model` of a study, "
+            "or starter. `lne study --pretrained` fits heads to a training run."
+        )
+    source = trained.reading(source)
     given = read_source(source)
     if age is not None and (len(given) > 1 or not 0 <= age <= MAX_AGE):
         raise RefusalError(
@@ -49,9 +55,11 @@ def predict(
         try:
             done = embedded(trained.folder, source, out / "embeddings", workers)
             qc, cohort, z = done.qc, done.volumes.cohort, done.z.astype(float)
+            pairs, own_paces = done.pairs, done.paces
         except NothingUsableError as error:
             qc, cohort, z = error.qc, given[:0], np.zeros((0, len(heads.spread.centre)))
-        table = predictions(heads, cohort if age is None else cohort.assign(age=age), z)
+            own_paces = paces(cohort, pairs := trained.pairs_of(cohort), z[:, 0], trained.year)
+        table = predictions(heads, cohort if age is None else cohort.assign(age=age), z, pairs, own_paces)
         table = _with_verdicts(table.assign(place=list(heads.field.place(z))), qc)
         write_subject_pages(out, table, heads)
         table = table.drop(columns=["years", "place"]).round(4)
@@ -60,21 +68,16 @@ def predict(
 
 
 def _with_verdicts(table: pd.DataFrame, qc: pd.DataFrame) -> pd.DataFrame:
-    """Give every scan a row, in which one that failed has no number, and join its cautions into `reason`."""
+    """Give every scan a row, in which one that failed has no number, with its `status` and `reason`."""
     qc = qc.reindex(columns=["subject", "session", "status", "reason", "used_for"], fill_value="")
-    table = qc.merge(table, "left", on=["subject", "session"])
-    reasons = [
-        [
-            reason,
-            *(cautions if isinstance(cautions, list) else []),
-            "the model was fitted to this scan" * bool(used),
-        ]
-        for reason, cautions, used in zip(
-            table.pop("reason"), table.pop("cautions"), table.pop("used_for"), strict=True
-        )
-    ]
-    status = table.pop("status").replace("", "ok")
-    doubted = np.array([any(each) for each in reasons]) & (status == "ok")
-    return table.assign(
-        status=status.mask(doubted, "flagged"), reason=["; ".join(filter(None, each)) for each in reasons]
-    )
+    table, statuses, reasons = qc.merge(table, "left", on=["subject", "session"]), [], []
+    for row in table.itertuples():
+        doubts, withheld = [row.reason], []
+        if row.status != "failed":
+            doubts += [*row.cautions, "the model was fitted to this scan" if row.used_for else ""]
+            withheld = row.withheld
+        status = row.status or "ok"
+        statuses.append("flagged" if status == "ok" and any(doubts) else status)
+        reasons.append("; ".join(filter(None, [*doubts, *withheld])))
+    table = table.drop(columns=["status", "reason", "used_for", "cautions", "withheld"])
+    return table.assign(status=statuses, reason=reasons)

@@ -44,6 +44,10 @@ def save_svg(figure: Figure, path: Path) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(path.read_bytes()).decode()
 
 
+def rendered(template: str, /, **content: Any) -> str:
+    return _TEMPLATES.get_template(template).render(content)
+
+
 def write_page(path: Path, template: str, /, **content: Any) -> None:
     with replacing(path) as partial:
         _TEMPLATES.get_template(template).stream(content).dump(str(partial), "utf-8")

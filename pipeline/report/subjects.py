@@ -1,18 +1,16 @@
 """A page for each subject: their numbers, and their path over the training cohort's arrow field."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
 
 from ..cohort import file_labels
+from ..heads import Heads
 from .arrows import colour_scale
 from .page import write_page
-
-if TYPE_CHECKING:
-    from ..predict.heads import Heads
 
 SIZE, MARGIN = np.array([760, 420]), 36
 
@@ -25,7 +23,7 @@ def _in_pixels(arrows: np.ndarray, path: np.ndarray) -> tuple[np.ndarray, np.nda
     return first, second
 
 
-def write_subject_pages(out: Path, table: pd.DataFrame, heads: "Heads") -> None:
+def write_subject_pages(out: Path, table: pd.DataFrame, heads: Heads) -> None:
     """Write `subjects/*.html`, and `report.html`, which lists them. `place` is a scan's point."""
     ages, labels = heads.field.ages.numpy(), file_labels(table.subject.unique())
     scale = colour_scale(ages)

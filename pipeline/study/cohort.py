@@ -1,6 +1,7 @@
 """The scans of a study: one for each visit, their pairs, and which subjects are one person."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pandas as pd
 from monai.data import Dataset
@@ -9,11 +10,12 @@ from ..cohort import AnySource, read_source
 from ..cohort.cells import present
 from ..cohort.columns import column_named
 from ..cohort.content import DIGEST_COLUMNS
-from ..cohort.pairs import is_repeat, left_out_phrase, pairs_of
+from ..cohort.pairs import FORECAST_IMAGE, is_repeat, left_out_phrase, pairs_of
 from ..errors import RefusalError
 from ..folder import digest
+from ..model import fingerprint
 from ..preprocess import LoadVolumed
-from ..preprocess.volumes import required_recipe, with_alignment
+from ..preprocess.volumes import read_volume, required_recipe, with_alignment
 from ..progress import console
 from ..train.split import people_of
 
@@ -28,7 +30,8 @@ class Cohort:
         scans: the canonical table without repeat scans, numbered from 0.
         pairs: `first` and `second`, as rows of `scans`, and `interval`. Those that training uses.
         people: `people_of` every scan, repeats too.
-        person: each subject's number. Subjects that share a scan share it.
+        person: each subject's number. The IDs of one person share it.
+        repeats: the rows of the canonical table that `scans` leaves out.
     """
 
     scans: pd.DataFrame
@@ -36,6 +39,19 @@ class Cohort:
     people: pd.DataFrame
     person: pd.Series
     recipe: str
+    repeats: pd.DataFrame | None = None
+
+    @property
+    def forecast_images(self) -> pd.Series:
+        """The paths of the volumes that a forecast reads in place of `image`, by row of `scans`."""
+        paths = self.scans.reindex(columns=[FORECAST_IMAGE], fill_value="")[FORECAST_IMAGE]
+        return paths[paths != ""]
+
+    @cached_property
+    def forecast_digest(self) -> str:
+        """A hash of the `forecast_images`, which is empty if there are none."""
+        prints = [(row, fingerprint(read_volume(path))) for row, path in self.forecast_images.items()]
+        return digest(prints)[:12] if prints else ""
 
     @property
     def age(self) -> pd.Series:
@@ -97,4 +113,6 @@ def read_cohort(source: AnySource, min_interval_days: float, across_scanners: bo
         raise RefusalError(f"No subject in {source} has a usable pair of visits, which pretraining needs.")
     items = table.filter(["subject", "image", *DIGEST_COLUMNS]).to_dict("records")
     people = people_of(Dataset(items, LoadVolumed("image")))
-    return Cohort(scans, pairs, people, people.groupby("subject").person.first(), recipe)
+    return Cohort(
+        scans, pairs, people, people.groupby("subject").person.first(), recipe, table[is_repeat(table)]
+    )

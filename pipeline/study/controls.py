@@ -64,6 +64,9 @@ def covariates_of(task: Task, cohort: Cohort) -> pd.DataFrame:
     ).iloc[task.examples["first"]]
     if "interval" in task.examples:
         table["interval"] = task.examples.interval.to_numpy()
+    if task.is_forecast:
+        so_far = scans.groupby("subject").cumcount() + 1
+        table["number of visits"] = so_far[task.examples.second].to_numpy()
     own = cohort.spelled(task.target.column).iloc[task.examples["first"]]
     same = [name for name in table if name == task.target.column or table[name].equals(own)]
     return table.drop(columns=same).dropna(axis=1, how="all").reset_index(drop=True)

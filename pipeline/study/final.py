@@ -5,19 +5,31 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 import torch
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.metrics import roc_auc_score
 
+from ...models.methods import method_names
 from ...preprocessing.recipe import MODALITIES
-from ..bundle.files import CARD, copy_parts
+from ..bundle.files import (
+    CARD,
+    FINGERPRINTS,
+    HEADS,
+    LICENCE,
+    METADATA,
+    PACKAGED,
+    WEIGHTS,
+    parts_of,
+    with_data_source,
+)
+from ..bundle.settings import packaged_config
 from ..cohort import write_table
-from ..embed.writer import paces
-from ..folder import MANIFEST, copy_file, write_json
-from ..model import CHECKPOINT, FINGERPRINTS, WEIGHTS, TrainedModel
-from ..predict.heads import Field, Heads, Label, Linear, Number
+from ..folder import as_json
+from ..heads import Field, Heads, Label, Linear, Number
+from ..model import CHECKPOINT, TrainedModel, write_model
 from ..predict.table import pair_inputs
 from ..report.arrows import Arrows, components
-from ..report.page import write_page
+from ..report.page import rendered
+from ..tensors import as_bytes, read_tensors
 from ..train.split import HASHES
 from ..train.summary import PAIRS_SHOWN
 from .design import Design
@@ -28,11 +40,10 @@ from .targets import SUBJECT_LABEL, Task
 CHECKS = "tables/final_model.csv"
 
 
-def typical_year(scans: pd.DataFrame, pairs: pd.DataFrame, position: np.ndarray, typical: pd.Series) -> float:
-    """Return the `typical` subjects' yearly change of z0, whose unit is the average of all subjects'."""
-    own = paces(scans, pairs.assign(left_out=""), position).set_index("subject").pace
-    theirs = own[own.index.isin(typical)].mean()
-    return float(theirs / own.mean()) if theirs > 0 and own.mean() > 0 else 1.0
+def _is_number(value: object) -> bool:
+    """Tell whether a setting is a number, a truth value or a list of those."""
+    values = value if isinstance(value, list) and value else [value]
+    return all(isinstance(each, int | float) for each in values)
 
 
 class FinalModel:
@@ -52,34 +63,37 @@ class FinalModel:
         self.z = np.array(design.place(EVERYONE, method).z(), float)
         self.unseen: list[pd.DataFrame] = []
         self.scores: list[str] = []
-        scans, numbers = design.cohort.scans, [task for task in tasks if not task.is_label]
-        age = next((task for task in numbers if task.target.column == "age"), None)
-        typical = age.examples.subject[age.examples.counts] if age and age.target.reference else scans.subject
+        numbers = {task.name: task for task in tasks if not task.is_label and not task.is_age}
+        if design.age is not None:
+            numbers = {"age": design.age} | numbers
+        year, reference = design.unit(EVERYONE, method)
         self.heads = Heads(
-            numbers={"age" if task is age else task.name: self._number(task) for task in numbers},
+            numbers={name: self._number(task) for name, task in numbers.items()},
             labels={task.name: self._label(task) for task in tasks if task.is_label},
-            spread=fit_spread(self.z, scans.subject.map(units)),
+            spread=fit_spread(self.z, design.cohort.scans.subject.map(units)),
             field=self._field(),
-            year=typical_year(scans, design.cohort.pairs, self.z[:, 0], typical) if model.has_axis else None,
-            is_simulated=design.cohort.is_simulated,
+            year=year,
+            is_simulated=design.cohort.is_simulated or model.is_simulated,
+            reference=reference,
         )
 
-    def _fitted(self, examples: pd.DataFrame, is_label: bool) -> tuple[Linear, pd.DataFrame]:
+    def _fitted(self, task: Task, examples: pd.DataFrame) -> tuple[Linear, pd.DataFrame]:
         def inputs(z: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
             return pair_inputs(z, rows) if "second" in rows else z[rows["first"]].astype(float)
 
         examples, parts = examples.assign(unit=examples.subject.map(self.units))[examples.counts], []
         for fold in self.design.folds:
             z, tested = (
-                self.design.place(fold, self.method).z(),
+                self.design.place(fold, self.method).z(task),
                 examples.subject.map(self.design.split) == fold,
             )
-            linear = fit_linear(inputs(z, examples[~tested]), examples[~tested], is_label)
+            linear = fit_linear(inputs(z, examples[~tested]), examples[~tested], task.is_label)
             parts.append(examples[tested].assign(fold=fold, predicted=linear(inputs(z, examples[tested]))))
-        return fit_linear(inputs(self.z, examples), examples, is_label), pd.concat(parts)
+        z = self.design.place(EVERYONE, self.method).z(task)
+        return fit_linear(inputs(z, examples), examples, task.is_label), pd.concat(parts)
 
     def _number(self, task: Task) -> Number:
-        linear, rows = self._fitted(task.examples, is_label=False)
+        linear, rows = self._fitted(task, task.examples)
         errors, weights = rows.predicted - rows.y, 1 / rows.groupby("person").y.transform("size")
         for fold in rows.fold.unique() if rows.fold.nunique() > 1 else ():
             own = rows.fold == fold
@@ -101,10 +115,13 @@ class FinalModel:
                 .assign(y=task.of_scan, first=cohort.scans.index, counts=True)
                 .dropna()
             )
+            if task.is_forecast:
+                # The earlier scan of a pair was aligned with the later, which is its future.
+                scans = scans.loc[task.examples.second]
             kinds = {"a scan": scans.assign(person=scans.subject.map(cohort.person)), "pairs": task.examples}
         heads: list[Linear] = []
         for kind, examples in kinds.items():
-            linear, rows = self._fitted(examples, is_label=True)
+            linear, rows = self._fitted(task, examples)
             if "second" in rows:
                 rows = rows.assign(
                     predicted=rows.groupby("subject").predicted.transform("mean")
@@ -115,9 +132,15 @@ class FinalModel:
                 else "no score"
             )
             score = f"{task.target} from {kind}, not matched for age: {auc}"
-            self._record(f"{task.name} from {kind}", rows.assign(predicted=expit(rows.predicted)), score)
+            self._record(
+                f"{task.name} from {kind}",
+                rows.assign(predicted=expit(rows.predicted + logit(task.positive_share))),
+                score,
+            )
             heads.append(linear)
-        return Label(list(task.target.classes), heads[0], heads[1] if heads[1:] else None)
+        return Label(
+            list(task.target.classes), heads[0], heads[1] if heads[1:] else None, task.positive_share
+        )
 
     def _record(self, head: str, rows: pd.DataFrame, score: str) -> None:
         sessions = self.design.cohort.scans.session.to_numpy()[rows["first"]]
@@ -132,30 +155,43 @@ class FinalModel:
         ends = np.stack([pca.transform(arrows.start), pca.transform(arrows.end)], 1)
         return Field(*map(torch.tensor, (pca.mean_, pca.components_, ends, arrows.age.round())))
 
+    def _bundle(self) -> dict[str, bytes]:
+        """Return the packaged bundle with the model's plain settings. Its own configs would be code."""
+        config, stored = packaged_config("train.json"), self.model.manifest
+        settings = stored["settings"] | {"epochs": stored.get("epochs")}
+        config |= {name: value for name, value in settings.items() if name in config and _is_number(value)}
+        if settings.get("method") in method_names():
+            config["method"] = settings["method"]
+        return parts_of(PACKAGED) | {"configs/train.json": as_json(config)}
+
     def write(self) -> None:
         """Write the bundle, which holds no scan, path or ID, and the table that its scores come from."""
         out, cohort = self.design.out, self.design.cohort
-        # Until its manifest is back, the folder does not pass for a model.
-        for name in (MANIFEST, CHECKPOINT):
-            (out / MODEL / name).unlink(missing_ok=True)
-        copy_parts(self.model.folder, out / MODEL)
-        self.heads.write(out / MODEL)
-        write_page(
-            out / MODEL / CARD,
+        model, what = self.model, MODALITIES[self.model.modality]
+        files = self._bundle() | model.terms()
+        files[METADATA] = with_data_source(
+            files[METADATA], what, is_simulated=self.heads.is_simulated, has_terms=LICENCE in files
+        )
+        files[CARD] = rendered(
             "model_card.md",
             method=self.method,
-            what=MODALITIES[self.model.modality],
+            what=what,
             recipe=cohort.recipe,
             subjects=cohort.person.nunique(),
             scans=len(cohort.scans),
             heads=self.heads,
             scores=self.scores,
-        )
-        seen = {use: hashes for use, hashes in self.model.fingerprints.items() if use != "heads"}
+            has_terms=LICENCE in files,
+        ).encode()
+        seen = {use: hashes for use, hashes in model.fingerprints.items() if use != "heads"}
         rest = set(cohort.people[HASHES].to_numpy().flat).difference([""], *seen.values())
-        write_json(out / MODEL / FINGERPRINTS, seen | {"heads": sorted(rest)})
-        for name in (WEIGHTS, CHECKPOINT, MANIFEST):
-            if (self.model.folder / name).exists():
-                copy_file(self.model.folder / name, out / MODEL / name)
+        files[FINGERPRINTS] = as_json(seen | {"heads": sorted(rest)})
+        files |= {WEIGHTS: model.weights.read_bytes(), HEADS: self.heads.as_bytes()}
+        if (model.folder / CHECKPOINT).exists():
+            # Saved anew, so that it holds nothing but tensors and plain values.
+            files[CHECKPOINT] = as_bytes(read_tensors(model.folder / CHECKPOINT))
+        write_model(out / MODEL, files, model.manifest)
+        for name in {CHECKPOINT, LICENCE} - files.keys():
+            (out / MODEL / name).unlink(missing_ok=True)
         columns = ["head", "fold", "subject", "session", "true", "predicted", "covered"]
         write_table(pd.concat(self.unseen).reindex(columns=columns), out / CHECKS)

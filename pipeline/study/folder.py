@@ -41,12 +41,16 @@ class Place:
     def embeddings(self) -> Path:
         return self.run.parent / "z.npy"
 
+    def forecast_embeddings(self, forecast: str) -> Path:
+        """The file like `embeddings`, but of the `forecast_images` that have this digest."""
+        return self.run.parent / f"z-{forecast}.npy" if forecast else self.embeddings
+
     def head(self, task: Task, encoder: str) -> Path:
         return self.run.parent / f"{task.key}-{encoder}.pt"
 
-    def z(self) -> np.ndarray:
-        """Return the frozen encoder's z of every scan of the cohort."""
-        return np.load(self.embeddings, mmap_mode="r")
+    def z(self, task: Task | None = None) -> np.ndarray:
+        """Return the frozen encoder's z of every scan of the cohort, or of the volumes that `task` reads."""
+        return np.load(self.forecast_embeddings(task.forecast if task else ""), mmap_mode="r")
 
 
 def stored_methods(out: Path) -> list[str]:

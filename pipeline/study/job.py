@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,9 @@ from ..folder import claimed, digest, read_manifest, require_same, write_json
 from ..model import TrainedModel
 from ..progress import console
 from .cohort import read_cohort
-from .design import Design
+from .design import Design, final_method, pretrained_name
 from .final import FinalModel
-from .folder import EVERYONE, FOLDS, KIND, PRETRAINED
+from .folder import EVERYONE, FOLDS, KIND, MODEL, PRETRAINED
 from .report import write_report
 from .schedule import pool_for, run_jobs
 from .settings import Settings, chosen_methods
@@ -87,7 +88,8 @@ def study(
     origin = (
         "drawn at random, stratified by the first targets studied" if given is None else "given in a file"
     )
-    design = Design(out, cohort, split, budget, origin + f", with each {group} kept together" * bool(group))
+    origin += f", with each {group} kept together" if group else ""
+    design = Design(out, cohort, split, budget, origin, final_method(out, names, model))
     if model is not None:
         design.require_unseen(model)
     jobs = design.jobs(tasks, names, model, finetune)
@@ -97,31 +99,41 @@ def study(
         console.print(design.plan(tasks, [*names, *["pretrained"] * bool(model)], finetune))
         write_split(split, out / "splits.csv")
         design.write_fold_tables()
-        tasks = _with_earlier(tasks, design)
+        if model is not None:
+            design.keep_unit_of(model)
+        elif (design.lead or "").startswith(PRETRAINED) and design.year(EVERYONE, design.lead or "") is None:
+            # Format 1 kept the unit only in the final model.
+            design.keep_unit_of(TrainedModel(out / MODEL))
+        tasks, age = _with_earlier(tasks, design)
+        design = replace(design, age=age)
         failures = run_jobs(jobs, cohort, split, budget, pool, machine)
-        final = _final_model(design, design.lead(names, model), model, tasks, units)
+        final = _final_model(design, model, tasks, units)
         write_report(design, tasks, final.scores if final else [])
     return failures
 
 
 def _final_model(
-    design: Design, method: str | None, pretrained: TrainedModel | None, tasks: list[Task], units: pd.Series
+    design: Design, pretrained: TrainedModel | None, tasks: list[Task], units: pd.Series
 ) -> FinalModel | None:
-    if method is None or not all(
-        design.place(f, method).embeddings.exists() for f in (*design.folds, EVERYONE)
-    ):
+    if (method := design.lead) is None:
         return None
-    model = (
-        pretrained
-        if pretrained and method.startswith(PRETRAINED)
-        else TrainedModel(design.place(EVERYONE, method).run)
-    )
+    places = [design.place(fold, method) for fold in (*design.folds, EVERYONE)]
+    if not all(place.forecast_embeddings(design.cohort.forecast_digest).exists() for place in places):
+        return None
+    if pretrained is not None and method == pretrained_name(pretrained):
+        model = pretrained
+    else:
+        model = TrainedModel(design.out / MODEL if method.startswith(PRETRAINED) else places[-1].run)
     (final := FinalModel(design, method, model, tasks, units)).write()
     return final
 
 
-def _with_earlier(tasks: list[Task], design: Design) -> list[Task]:
-    """Add the targets that this folder was asked for before, so that their results stay in the report."""
+def _with_earlier(tasks: list[Task], design: Design) -> tuple[list[Task], Task | None]:
+    """Add the targets that this folder was asked for before, so that their results stay in the report.
+
+    Returns:
+        All tasks, and of those for age the one that was asked for last.
+    """
     path = design.out / TARGETS
     earlier, kept = [Target(*each) for each in json.loads(path.read_bytes())] if path.exists() else [], []
     for target in earlier:
@@ -132,5 +144,9 @@ def _with_earlier(tasks: list[Task], design: Design) -> list[Task]:
             kept.append(task)
         except RefusalError as error:
             console.print(f"The earlier target {target} is left out of the report. {error}")
-    write_json(path, [*earlier, *(task.target for task in tasks if task.target not in earlier)])
-    return named([*kept, *tasks])
+    age = next((task for task in [*tasks, *reversed(kept)] if task.is_age), None)
+    targets = [*earlier, *(task.target for task in tasks if task.target not in earlier)]
+    if age is not None and [each for each in targets if each.column == "age"][-1] != age.target:
+        targets.sort(key=lambda each: each == age.target)
+    write_json(path, targets)
+    return named([*kept, *tasks]), age

@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss, mean_squared_error
 
 from ...models.head import Head
 from ...models.networks import LATENT_SIZE
-from ..predict.heads import COVERAGE, Linear, Spread
+from ..heads import COVERAGE, Linear, Spread
 from .heads import example_weights
 
 PENALTIES = np.logspace(0.5, -4.5, 11)

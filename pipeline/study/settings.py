@@ -25,7 +25,7 @@ def chosen_methods(names: Sequence[str]) -> list[str]:
     wanted = [name.strip().lower().replace("_", "-") for name in names if name.strip()]
     if unknown := [name for name in wanted if name not in (*method_names(), *CONTROLS)]:
         raise RefusalError(f"There is no method {unknown[0]!r}. Choose from {', '.join(method_names())}.")
-    return [name for name in method_names() if name in wanted]
+    return [name for name in dict.fromkeys(wanted) if name not in CONTROLS]
 
 
 class Settings:

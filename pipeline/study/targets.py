@@ -15,6 +15,7 @@ from ..cohort.findings import Findings, some
 from ..errors import RefusalError
 from ..folder import digest
 from .cohort import Cohort, plain
+from .forecast import first_pairs, require_no_future
 
 NUMBER, SUBJECT_LABEL, VISIT_LABEL = "number", "subject label", "visit label"
 PROBLEMS_SHOWN = 5
@@ -45,6 +46,7 @@ class Task:
             `interval`.
         of_scan: each scan's value, or NaN.
         notes: who is left out, and why.
+        forecast: the cohort's `forecast_digest` if the examples are read from its `forecast_images`.
     """
 
     target: Target
@@ -52,6 +54,21 @@ class Task:
     examples: pd.DataFrame
     of_scan: pd.Series
     notes: list[str]
+    forecast: str = ""
+
+    @property
+    def is_age(self) -> bool:
+        return self.target.column == "age" and not self.is_label
+
+    @property
+    def is_forecast(self) -> bool:
+        return self.target.column == CONVERSION and self.target.kind == SUBJECT_LABEL
+
+    @property
+    def positive_share(self) -> float:
+        """How common a label's last class is among the subjects, or for a visit's label among the visits."""
+        by_subject = self.target.kind == SUBJECT_LABEL
+        return float((self.examples.drop_duplicates("subject") if by_subject else self.examples).y.mean())
 
     @property
     def is_label(self) -> bool:
@@ -60,7 +77,8 @@ class Task:
     @cached_property
     def key(self) -> str:
         """A name for stored results, which changes with anything that they depend on."""
-        return digest([self.target.kind, self.examples.drop(columns="person").to_numpy().tolist()])[:12]
+        content = [self.target.kind, self.examples.drop(columns="person").to_numpy().tolist()]
+        return digest([*content, self.forecast] if self.forecast else content)[:12]
 
 
 def parse_targets(
@@ -101,7 +119,9 @@ def named(tasks: Sequence[Task]) -> list[Task]:
 
 def task_of(target: Target, cohort: Cohort) -> Task:
     target = target._replace(column=column_named(cohort.scans, target.column))
-    scans, notes = cohort.scans, []
+    if target.column == CONVERSION and target.kind != SUBJECT_LABEL:
+        raise RefusalError(f"{CONVERSION} is a subject's label. Give --target {CONVERSION}=sMCI,pMCI.")
+    scans, notes, forecast = cohort.scans, [], ""
     if target.kind == NUMBER:
         values = _numbers(target.column, cohort)
     else:
@@ -116,6 +136,8 @@ def task_of(target: Target, cohort: Cohort) -> Task:
     if target.kind == SUBJECT_LABEL:
         known = values.notna().to_numpy()
         examples = cohort.pairs[known[cohort.pairs["first"]] & known[cohort.pairs.second]]
+        if target.column == CONVERSION:
+            examples, forecast = _forecast_examples(examples, cohort), cohort.forecast_digest
     else:
         usable = values.notna() & (cohort.age.notna() | (target.kind == NUMBER))
         examples = pd.DataFrame({"first": scans.index[usable]})
@@ -133,7 +155,20 @@ def task_of(target: Target, cohort: Cohort) -> Task:
         raise RefusalError(
             f"The target {target} has fewer than two different values. {' '.join(notes)}".strip()
         )
-    return Task(target, target.column, examples, values, notes)
+    return Task(target, target.column, examples, values, notes, forecast)
+
+
+def _forecast_examples(labelled: pd.DataFrame, cohort: Cohort) -> pd.DataFrame:
+    pairs = first_pairs(cohort.scans, labelled)
+    has_own = pairs[["first", "second"]].isin(cohort.forecast_images.index.tolist())
+    if (partly := has_own["first"] != has_own.second).any():
+        raise RefusalError(
+            f"The labels of {some(cohort.scans.subject[pairs.second[partly]])} are not those that their "
+            "scans were preprocessed with. Run `lne preprocess` again with the same --labels."
+        )
+    every_scan = pd.concat([cohort.scans, cohort.repeats], ignore_index=True)
+    require_no_future(cohort.scans.loc[pairs.second[~has_own.second]], every_scan, cohort.recipe)
+    return pairs
 
 
 def _numbers(column: str, cohort: Cohort) -> pd.Series:

@@ -15,9 +15,10 @@ from threadpoolctl import threadpool_limits
 from ...models import Encoder
 from ..errors import RefusalError
 from ..folder import replacing
-from ..model import WEIGHTS, read_encoder, read_tensors, write_tensors
+from ..model import WEIGHTS, read_encoder
 from ..preprocess.volumes import read_volume
 from ..progress import console
+from ..tensors import read_tensors, write_tensors
 from ..train import train
 from ..train.clusters import SCANS_AT_ONCE
 from ..train.scans import BYTES_PER_VOLUME, GIB
@@ -43,6 +44,7 @@ class Job(NamedTuple):
         training: overrides of the train config, or None where there is no pretraining.
         pretrained: the weights to use in its stead.
         finetune_epochs: 0 for frozen heads alone.
+        forecast, forecast_images: the cohort's `forecast_digest` and `forecast_images`.
     """
 
     place: Place
@@ -52,10 +54,16 @@ class Job(NamedTuple):
     pretrained: Path | None
     finetune_epochs: int
     seed: int
+    forecast: str
+    forecast_images: dict[Any, str]
 
     @property
     def is_done(self) -> bool:
-        return not self.missing() and (self.place.method == VOXELS or self.place.embeddings.exists())
+        return not self.missing() and (self.place.method == VOXELS or self.is_embedded)
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.place.embeddings.exists() and self.place.forecast_embeddings(self.forecast).exists()
 
     def missing(self) -> list[tuple[Task, pd.Series, str]]:
         """Return the heads that are still to be trained, each with its kind of encoder."""
@@ -87,30 +95,42 @@ def run_job(job: Job, machine: Machine) -> None:
     def read(scans: np.ndarray) -> torch.Tensor:
         return torch.stack([cached(job.images[scan]) for scan in scans])
 
+    def read_for_forecast(scans: np.ndarray) -> torch.Tensor:
+        return torch.stack([cached(job.forecast_images.get(scan, job.images[scan])) for scan in scans])
+
     with using(machine):
         if job.training is not None and not place.embeddings.exists():
             cache = {"cache_gb": machine.cache_gb} if machine.device.type == "cpu" else {}
             train(place.table, place.run, cache | job.training | {"val_column": "validation"})
         with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
             if place.method != VOXELS and not place.embeddings.exists():
-                _embed(job, _encoder(job, machine), read)
+                _save(_encoded(_encoder(job, machine), read, np.arange(len(job.images))), place.embeddings)
+            if place.method != VOXELS and not job.is_embedded:
+                z, rows = np.array(place.z()), np.array([*job.forecast_images])
+                z[rows] = _encoded(_encoder(job, machine), read_for_forecast, rows)
+                _save(z, place.forecast_embeddings(job.forecast))
             for task, sides, kind in job.missing():
-                write_tensors(_head(job, machine, task, sides, kind, read), place.head(task, kind))
+                reader = read_for_forecast if task.is_forecast else read
+                write_tensors(_head(job, machine, task, sides, kind, reader), place.head(task, kind))
 
 
 def _encoder(job: Job, machine: Machine) -> Encoder:
     return read_encoder(job.pretrained or job.place.run / WEIGHTS).to(machine.device)
 
 
-def _embed(job: Job, encoder: Encoder, read: Callable[[np.ndarray], torch.Tensor]) -> None:
-    scans, device = np.arange(len(job.images)), next(encoder.parameters()).device
+def _encoded(encoder: Encoder, read: Callable[[np.ndarray], torch.Tensor], scans: np.ndarray) -> np.ndarray:
+    device = next(encoder.parameters()).device
     with eval_mode(encoder):
-        parts = np.split(scans, scans[SCANS_AT_ONCE::SCANS_AT_ONCE])
+        parts = np.split(scans, range(SCANS_AT_ONCE, len(scans), SCANS_AT_ONCE))
         z = torch.cat([encoder(read(part).to(device)).cpu() for part in parts])
     if not z.isfinite().all():
         raise RefusalError("Its encoder gives z that are not finite.")
-    with replacing(job.place.embeddings) as partial:
-        np.save(partial, z.numpy())
+    return z.numpy()
+
+
+def _save(z: np.ndarray, path: Path) -> None:
+    with replacing(path) as partial:
+        np.save(partial, z)
 
 
 def _head(
@@ -125,6 +145,6 @@ def _head(
         return {"predicted": torch.tensor(voxels(task, sides, read))}
     fitting = Fitting(task, sides, job.seed)
     if kind == FROZEN:
-        return fitting.frozen(torch.tensor(job.place.z()))
+        return fitting.frozen(torch.tensor(job.place.z(task)))
     frozen = read_tensors(job.place.head(task, FROZEN))
     return fitting.finetuned(_encoder(job, machine), frozen, read, job.finetune_epochs)

@@ -51,6 +51,7 @@ class PairDataset(torch.utils.data.Dataset):
     ) -> None:
         self.scans = scans
         self.transform = transform
+        self.rules = {"min_interval_days": min_interval_days, "across_scanners": across_scanners}
         rows = pd.DataFrame(
             [
                 {name: item.get(name) for name in PAIRING_COLUMNS}

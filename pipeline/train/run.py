@@ -9,14 +9,25 @@ from filelock import FileLock
 from ignite.engine import Events
 
 from ...preprocessing.recipe import MODALITIES
-from ..bundle.files import PARTS, copy_parts, describe_input, remove_starter
+from ..bundle.files import (
+    CARD,
+    FINGERPRINTS,
+    HEADS,
+    METADATA,
+    PARTS,
+    WEIGHTS,
+    parts_of,
+    remove_starter,
+    with_data_source,
+)
 from ..bundle.settings import flattened, running_workflow
 from ..cohort.content import DIGEST_COLUMNS
 from ..errors import RefusalError
-from ..folder import claim, digest, file_digest, write_json, write_manifest
-from ..model import CHECKPOINT, FINGERPRINTS, HEADS, KIND, WEIGHTS, TrainedModel, read_tensors, write_tensors
+from ..folder import as_json, claim, digest, file_digest, write_files
+from ..model import CHECKPOINT, KIND, TrainedModel, write_model
 from ..preprocess.settings import modality_of
 from ..progress import console
+from ..tensors import as_bytes, read_tensors, write_tensors
 from .axis import with_axis
 from .log import MetricsLog
 from .pairs import PairDataset
@@ -95,7 +106,11 @@ class RunHandler:
             "the digest of the pairs, their intervals and the split": digest(pairs)[:12],
             **result_settings(self.config),
         }
+        self.is_simulated = any(item.get("simulated") == "yes" for item in training.scans.data)
+        self.terms: dict[str, bytes] = {}
         if init is not None:
+            self.is_simulated |= init.is_simulated
+            self.terms = init.terms()
             self.settings["the digest of init"] = file_digest(init.weights)[:12]
             # What the first weights were trained on, these are too.
             self.fingerprints["training"] = sorted(
@@ -127,13 +142,19 @@ class RunHandler:
         return None
 
     def _describe(self) -> None:
-        if self.source != self.folder.resolve():
-            copy_parts(self.source, self.folder)
+        files = parts_of(self.source)
+        if self.source == self.folder.resolve():
+            files = {name: content for name, content in files.items() if name == METADATA}
+        else:
             shareable = {key: value for key, value in self.config.items() if key != "_meta_"}
             shareable |= {"bundle_root": ".", "dataset_dir": None, "init": None}
-            write_json(self.folder / "configs/train.json", json.loads(json.dumps(shareable, default=str)))
-        describe_input(self.folder, MODALITIES[modality_of(self.settings["recipe"])])
-        write_json(self.folder / FINGERPRINTS, self.fingerprints)
+            files["configs/train.json"] = as_json(json.loads(json.dumps(shareable, default=str)))
+        if METADATA in files:
+            what = MODALITIES[modality_of(self.settings["recipe"])]
+            files[METADATA] = with_data_source(
+                files[METADATA], what, is_simulated=self.is_simulated, has_terms=bool(self.terms)
+            )
+        write_files(self.folder, files | self.terms)
         self.log.open(self.folder)
 
     def _start(self, engine: Any) -> None:
@@ -176,12 +197,20 @@ class RunHandler:
         write_tensors(state, self.folder / CHECKPOINT)
         self.log.write()
 
+    def _is_whole_after(self, epoch: int) -> bool:
+        try:
+            return TrainedModel(self.folder).manifest.get("epochs") == epoch
+        except RefusalError:
+            return False
+
     def _finish(self, engine: Any) -> None:
         self.log.close()
         encoder = engine.network.encoder
-        if (self.folder / HEADS).exists():
-            # Heads that were fitted to the earlier weights would give wrong numbers with these.
-            (self.folder / HEADS).rename(self.folder / "checkpoints/earlier-heads.pt")
+        has_heads = (self.folder / HEADS).exists()
+        if has_heads and self._is_whole_after(engine.state.epoch):
+            # A study's model that has had no further epoch stays as it is.
+            self._release()
+            return
         if self.ageing_axis:
             encoder = with_axis(encoder, self.training, self.seed)
         # The summary checks the last step's embedding, so it comes before the weights.
@@ -194,11 +223,21 @@ class RunHandler:
             self.folder / "report.html",
         )
         weights = {name: value.cpu() for name, value in encoder.state_dict().items()}
-        write_tensors(weights, self.folder / WEIGHTS)
-        versions = {name: version(name) for name in LIBRARIES}
-        write_manifest(
-            self.folder, KIND, epochs=engine.state.epoch, versions=versions, settings=self.settings
-        )
+        files = {WEIGHTS: as_bytes(weights), FINGERPRINTS: as_json(self.fingerprints)}
+        # Heads that were fitted to the earlier weights would give wrong numbers with these.
+        outdated = [name for name in (HEADS, CARD) if has_heads and (self.folder / name).exists()]
+        for name in [*outdated, WEIGHTS] if outdated else []:
+            files[f"checkpoints/earlier-{Path(name).name}"] = (self.folder / name).read_bytes()
+        manifest = {
+            "epochs": engine.state.epoch,
+            "simulated": self.is_simulated,
+            "pair_rules": self.training.rules,
+            "versions": {name: version(name) for name in LIBRARIES},
+            "settings": self.settings,
+        }
+        write_model(self.folder, files, manifest)
+        for name in outdated:
+            (self.folder / name).unlink()
         self._release()
 
     def _abandon(self, engine: Any, error: BaseException) -> None:

@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import nibabel
@@ -50,14 +49,11 @@ def test_z_is_the_plain_encoders_and_speed_is_the_length_of_its_change(
     assert sorted(uses) == ["", "training", "training", "training", "validation", "validation"]
 
 
-def test_a_training_scan_is_known_by_its_raw_file_when_its_volume_differs(model, preprocessed, tmp_path):
-    copy, digests = (
-        shutil.copytree(model, tmp_path / "model"),
-        table(preprocessed / "cohort.csv").image_digest,
-    )
-    (copy / "fingerprints.json").write_text(
-        json.dumps({"training": [digests[0]], "validation": [digests[3]]})
-    )
+def test_a_training_scan_is_known_by_its_raw_file_when_its_volume_differs(
+    having_seen, preprocessed, tmp_path
+):
+    scans = table(preprocessed / "cohort.csv")
+    copy = having_seen(training=[scans.image_digest[0]], validation=[scans.file_digest[3]])
     embed(copy, preprocessed, tmp_path / "out")
     assert table(tmp_path / "out/qc.csv").used_for.fillna("").tolist() == ["training", "", "", "validation"]
 
@@ -104,7 +100,7 @@ def test_a_broken_model_is_refused(model, volumes, tmp_path, name, content, caus
         embed(broken, volumes, tmp_path / "out")
 
 
-def test_repeats_have_no_speed_and_doubtful_speeds_are_listed(lne, model, volumes, tmp_path):
+def test_repeats_have_no_speed_and_doubtful_speeds_are_withheld(lne, model, volumes, tmp_path):
     rows = [
         "a,bl,0-0,0,A",
         "a,bl,0-1,0,A",
@@ -120,6 +116,8 @@ def test_repeats_have_no_speed_and_doubtful_speeds_are_listed(lne, model, volume
     options = ["--column", "subject=who", "--images", volumes]
     assert lne("embed", model, tmp_path / "t.csv", tmp_path / "out", *options)[0] == 0
     assert len(table(tmp_path / "out/embeddings.csv")) == 6
-    assert table(tmp_path / "out/trajectories.csv").session_to.tolist() == ["w1", "y1", "y2", "y2"]
+    pairs = table(tmp_path / "out/trajectories.csv")
+    assert pairs.session_to.tolist() == ["w1", "y1", "y2", "y2"]
+    assert pairs.speed.isna().tolist() == [True, True, True, False]
     cautions = table(tmp_path / "out/cautions.csv")
     assert cautions.caution.tolist() == ["short interval", "scanner change", "scanner change"]

@@ -1,5 +1,7 @@
 """From training with an ageing axis to each subject's pace."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +9,12 @@ import torch
 from stand_in import write_cohort
 
 from lne.pipeline.cohort.pairs import pairs_of
-from lne.pipeline.embed.writer import paces
-from lne.pipeline.preprocess.volumes import read_volume
-from lne.pipeline.train import run, train
+from lne.pipeline.model import TrainedModel, write_model
+from lne.pipeline.pace import paces
+from lne.pipeline.predict import predict
+from lne.pipeline.preprocess.settings import Settings
+from lne.pipeline.preprocess.volumes import alignment_mark, read_volume, write_on_grid
+from lne.pipeline.train import PairedScans, run, train
 from lne.pipeline.train.rescan import RandRescan
 
 
@@ -28,20 +33,62 @@ def test_unseen_subjects_age_a_year_a_year_and_twice_that_if_their_visits_are_tw
     assert found.to_dict() == pytest.approx({"s10": 1, "s11": 2}, rel=0.25)
 
 
-def test_a_model_without_an_axis_gives_no_pace(lne, model, volumes, tmp_path):
-    status, _, errors = lne("embed", model, volumes / "0-0.nii.gz", tmp_path)
-    assert (status, "pace" in errors, (tmp_path / "pace.csv").exists()) == (0, False, False)
+def test_a_model_without_an_axis_gives_no_pace_and_says_so(lne, model, volumes, tmp_path):
+    status, _, errors = lne("embed", model, volumes, tmp_path / "z")
+    assert (status, "no ageing axis" in errors, (tmp_path / "z/pace.csv").exists()) == (0, True, False)
+    heads = replace(TrainedModel("starter").heads, year=None)
+    files = {name: (model / name).read_bytes() for name in ("models/model.pt", "fingerprints.json")}
+    write_model(tmp_path / "m", files | {"models/heads.pt": heads.as_bytes()}, TrainedModel(model).manifest)
+    found = predict(tmp_path / "m", volumes, tmp_path / "out")
+    assert found.brain_age.notna().all()
+    assert found.pace.isna().all()
+    assert found.reason.str.contains("no pace: the model has no ageing axis").all()
+
+
+def test_every_table_of_a_prediction_has_the_same_pace(volumes, tmp_path):
+    found = predict("starter", volumes, tmp_path).groupby("subject").pace.first()
+    z = pd.read_csv(tmp_path / "embeddings/embeddings.csv").z0
+    assert found.iloc[0] == pytest.approx((z[1] - z[0]) / 1.5 / TrainedModel("starter").heads.year, abs=1e-3)
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "embeddings/pace.csv").pace, found, atol=1e-4)
+
+
+def test_a_pace_follows_the_models_own_pair_rules_and_an_empty_one_has_its_reason(
+    lne, model_with_axis, make_volumes, tmp_path
+):
+    scans = pd.read_csv(make_volumes(tmp_path, (2, 2, 2, 2, 2, 1), seed=3) / "cohort.csv")
+    scans = scans.assign(days=[0, 548, 0, 60, 0, 20, 0, 548, 0, 548, 0], scanner=[*"AAAAAAABAAA"])
+    scans.drop(columns=["years", "age"]).to_csv(tmp_path / "cohort.csv", index=False)
+    for name, mask in zip(scans.image[8:10], np.eye(2), strict=True):
+        voxels = read_volume(tmp_path / name)[0].numpy()
+        write_on_grid(voxels, tmp_path / name, Settings().name, alignment_mark(mask))
+    assert lne("embed", model_with_axis, tmp_path / "cohort.csv", tmp_path / "out")[0] == 0
+    found = pd.read_csv(tmp_path / "out/pace.csv")
+    assert found.pace[:2].tolist() == pytest.approx([1, 548 / 60], rel=0.4)
+    assert found.pace[2:].isna().all()
+    causes = ["too close", "scanner changed", "preprocessed apart", "only one"]
+    assert [cause in reason for cause, reason in zip(causes, found.reason[2:], strict=True)] == [True] * 4
+    assert pd.read_csv(tmp_path / "out/trajectories.csv").speed.notna().tolist() == [True] * 2 + [False] * 3
+    assert len(PairedScans(tmp_path / "cohort.csv").items) == 2
+
+
+def test_ages_in_whole_years_give_no_pace(volumes, tmp_path):
+    images = [volumes / "0-0.nii.gz", volumes / "0-1.nii.gz"]
+    pd.DataFrame({"subject": "a", "age": [60, 61], "image": images}).to_csv(tmp_path / "t.csv", index=False)
+    found = predict("starter", tmp_path / "t.csv", tmp_path / "out")
+    assert found.pace.isna().all()
+    assert found.reason.str.contains("no pace: ages in whole years").all()
+    assert "Pace:" not in (tmp_path / "out/subjects/sub-a.html").read_text(encoding="utf-8")
 
 
 def test_a_pace_is_the_least_squares_slope_and_crosses_no_change_of_scanner(rng):
     years, position = np.array([0, 1, 2.5, 6, 0, 1, 3, 0, 2, 0]), rng.normal(size=10)
     cohort = pd.DataFrame({"subject": [*"bbbbaaaccd"], "years": years, "scanner": [*"1111122121"]})
-    found = paces(cohort, pairs_of(cohort), position)
-    assert found.subject.tolist() == ["b", "a"]
-    assert found.follow_up.tolist() == [6, 2]
-    expected = [np.polyfit(years[:4], position[:4], 1)[0], (position[6] - position[5]) / 2]
-    np.testing.assert_allclose(found.pace, expected)
-    assert paces(cohort[-1:], pairs_of(cohort[-1:]), position).empty
+    found = paces(cohort, pairs_of(cohort), position, 0.5)
+    assert found.subject.tolist() == [*"bacd"]
+    np.testing.assert_allclose(found.follow_up, [6, 2, np.nan, np.nan])
+    expected = [np.polyfit(years[:4], position[:4], 1)[0], (position[6] - position[5]) / 2, np.nan, np.nan]
+    np.testing.assert_allclose(found.pace, 2 * np.array(expected))
+    assert (found.reason != "").tolist() == found.pace.isna().tolist()
 
 
 def test_rescans_are_z_scored_seeded_unlike_each_other_and_as_far_off_as_real_ones(preprocessed):

@@ -8,11 +8,12 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
-from scipy.special import expit
 
 from lne.pipeline.bundle import PACKAGED
-from lne.pipeline.model import WEIGHTS, read_encoder
-from lne.pipeline.predict.heads import Heads, Label, Linear, Number
+from lne.pipeline.cohort.pairs import pairs_of
+from lne.pipeline.heads import Heads, Label, Linear, Number
+from lne.pipeline.model import WEIGHTS, TrainedModel, read_encoder
+from lne.pipeline.pace import paces
 from lne.pipeline.predict.table import predictions
 from lne.pipeline.preprocess.volumes import read_volume
 from lne.pipeline.study.linear import fit_linear, fit_spread, margin
@@ -26,14 +27,21 @@ def test_each_column_is_what_its_definition_says(rng):
     z[:, 0], z[4, 1:] = [1, 4, 5, -2, 0], 9
     cohort = pd.DataFrame({"subject": [*"aaabc"], "session": [*"12311"], "years": [0, 1, 3, 0, 0]})
     age = Number(Linear(2 * first, 50), margin=6, slope=0.5, intercept=30, span=[40, 80])
-    label = Label(["NC", "AD"], Linear(first, 0), Linear(torch.cat([0 * first, first]), -1))
+    label = Label(["NC", "AD"], Linear(first, 0), Linear(torch.cat([0 * first, first]), -1), share=0.2)
     spread = fit_spread(rng.normal(size=(60, 1024)), pd.Series(range(60)))
     heads = Heads({"age": age}, {"dx": label}, spread, None, year=0.5, is_simulated=False)
-    found = predictions(heads, cohort.assign(age=[50, 51, 53, 20, np.nan]), z)
+    cohort, pairs = cohort.assign(age=[50, 51, 53, 20, np.nan]), pairs_of(cohort)
+    found = predictions(heads, cohort, z, pairs, paces(cohort, pairs, z[:, 0], heads.year))
     assert found.brain_age.tolist() == [52, 58, 60, 46, 50]
     assert [found.brain_age_low[0], found.brain_age_high[0]] == [46, 58]
     np.testing.assert_allclose(found.age_gap, [-3, 2.5, 3.5, 6, np.nan])
-    np.testing.assert_allclose(found.probability_dx_AD, expit([np.mean([3, 4 / 3, 0.5]) - 1] * 3 + [-2, 0]))
+    ratio = np.exp([np.mean([3, 4 / 3, 0.5]) - 1] * 3 + [-2, 0])
+    np.testing.assert_allclose(found.probability_dx_AD, 0.2 * ratio / (0.2 * ratio + 0.8))
+    assert [[why.partition(":")[0] for why in each] for each in found.withheld[2:]] == [
+        [],
+        ["no pace"],
+        ["no pace", "no age gap"],
+    ]
     np.testing.assert_allclose(found.pace, [2 * np.polyfit([0, 1, 3], [1, 4, 5], 1)[0]] * 3 + [np.nan] * 2)
     assert found.cautions.tolist() == [
         [],
@@ -81,17 +89,21 @@ def test_new_scans_like_the_cohorts_are_not_far_from_it(rng):
     )
 
 
-def test_the_starter_gives_a_raw_head_an_age_and_a_phantom_no_number(lne, data, tmp_path):
-    head = pd.read_csv(data / "ixi/cohort.csv").iloc[0]
+def test_the_starter_tells_its_youngest_head_from_its_oldest_and_gives_a_phantom_no_number(
+    lne, data, tmp_path
+):
+    young, *_, old = pd.read_csv(data / "ixi/cohort.csv").sort_values("age").itertuples()
     rows = [
-        ("head", data / "ixi" / head.image, head.age),
+        ("young", data / "ixi" / young.image, young.age),
+        ("old", data / "ixi" / old.image, old.age),
         ("phantom", next(data.glob("odd/philips*.gz")), 50),
     ]
     pd.DataFrame(rows, columns=["subject", "image", "age"]).to_csv(tmp_path / "cohort.csv", index=False)
     assert lne("predict", "starter", tmp_path / "cohort.csv", tmp_path / "out")[0] == 1
     found = pd.read_csv(tmp_path / "out/predictions.csv", index_col="subject")
-    assert found.brain_age_low["head"] < head.age < found.brain_age_high["head"]
-    assert found.reason["head"] == "the model was fitted to this scan"
+    # It was fitted to both, so this checks the way from a raw file to the head, not the model's accuracy.
+    assert found.brain_age[["young", "old"]].tolist() == pytest.approx([young.age, old.age], abs=10)
+    assert found.reason["old"] == "the model was fitted to this scan; no pace: there is only one usable visit"
     assert found.loc["phantom"].dropna().index.tolist() == ["session", "status", "reason"]
 
 
@@ -140,6 +152,13 @@ def test_training_from_the_starter_keeps_its_blocks_and_what_it_saw_but_not_its_
         for each in (PACKAGED, tmp_path / "run")
     ]
     assert {*seen[0]} < {*seen[1]}
+    assert (
+        TrainedModel(tmp_path / "run").terms()
+        == TrainedModel("starter").terms()
+        != TrainedModel(model).terms()
+    )
+    assert (TrainedModel(tmp_path / "run").is_simulated, TrainedModel(model).is_simulated) == (True, False)
+    assert "simulated" in json.loads((tmp_path / "run/configs/metadata.json").read_bytes())["data_source"]
     assert not [path for path in (tmp_path / "run").rglob("*.*") if b"SECRET" in path.read_bytes()]
 
 

@@ -15,9 +15,11 @@ import pandas as pd
 import pytest
 import torch
 from monai.bundle import run
+from scipy.special import expit
 from sklearn import metrics
 
-from lne.pipeline.predict.heads import Heads
+from lne.pipeline.model import TrainedModel
+from lne.pipeline.predict import predict
 from lne.pipeline.study import study
 from lne.preprocessing.template import grid_affine
 
@@ -105,6 +107,7 @@ def test_changing_the_test_subjects_scans_and_labels_changes_no_weight_and_nor_d
         (other if is_tested else cohort) / name for is_tested, name in zip(tested, scans.image, strict=True)
     ]
     scans.loc[tested, "age"] += 9
+    scans.loc[tested, "diagnosis"] = scans.diagnosis.map({"NC": HOSTILE, HOSTILE: "NC"})
     scans.to_csv(tmp_path / "changed.csv", index=False)
     split.replace({"fold": {"2": "train"}}).to_csv(tmp_path / "split.csv", index=False)
     out = tmp_path / "out"
@@ -120,19 +123,21 @@ def test_changing_the_test_subjects_scans_and_labels_changes_no_weight_and_nor_d
 
     def stored(folder):
         heads = [torch.load(path) for path in (folder / "folds/1/lne").glob("*.pt")]
+        assert len(heads) == 4
         return sorted(heads, key=lambda each: (len(each), len(each["head"]["centre"])))
 
     for ours, theirs in zip(stored(out), stored(finished), strict=True):
         assert not torch.equal(ours["predicted"], theirs["predicted"])
-        for part in ours.keys() & {"head", "encoder"}:
+        for part in ("head", "encoder") if "z" in theirs else ("head",):
             torch.testing.assert_close(ours[part], theirs[part], rtol=0, atol=0)
     ours, theirs = (torch.load(folder / "folds/1/lne/run/models/model.pt") for folder in (out, finished))
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
+    assert TrainedModel(out / "folds/1/lne/run").year == 1
     assert not torch.equal(stored(out)[-1]["encoder"]["blocks.0.conv.weight"], ours["blocks.0.conv.weight"])
 
 
 def test_a_later_target_and_model_reuse_the_folder_and_join_its_results(
-    lne, finished, cohort, model, tmp_path
+    lne, finished, cohort, model, having_seen, tmp_path
 ):
     out = shutil.copytree(finished, tmp_path / "moved")
     before = stamps(out)
@@ -140,12 +145,14 @@ def test_a_later_target_and_model_reuse_the_folder_and_join_its_results(
     # The fixture's model has the first of these subjects.
     status, _, errors = lne("study", cohort, out, *more, *BUDGET, "--folds", 2)
     assert (status, "that this study would test it on" in errors) == (2, True), errors
-    stranger = shutil.copytree(model, tmp_path / "stranger")
-    (stranger / "fingerprints.json").write_text('{"training": [], "validation": []}')
+    stranger = having_seen(training=[])
     status, _, errors = lne("study", cohort, out, *more[:5], stranger, more[6], *BUDGET, "--folds", 2)
     assert status == 0, errors
     assert stamps(out).items() > before.items()
-    assert set(Heads.read(out / "model").labels) == {*Heads.read(finished / "model").labels, "sex"}
+    assert set(TrainedModel(out / "model").heads.labels) == {
+        *TrainedModel(finished / "model").heads.labels,
+        "sex",
+    }
     results, earlier = table(out, "results.csv"), table(finished, "results.csv")
     pd.testing.assert_frame_equal(results[results.target != "sex"], earlier)
     assert {method[:11] for method in results.method[results.target == "sex"]} >= {
@@ -155,9 +162,8 @@ def test_a_later_target_and_model_reuse_the_folder_and_join_its_results(
     }
 
 
-def test_a_model_is_refused_for_raw_scans_that_it_saw_as_other_volumes(lne, cohort, model, tmp_path):
-    copy = shutil.copytree(model, tmp_path / "model")
-    (copy / "fingerprints.json").write_text(json.dumps({"training": list(table(cohort, "cohort.csv").image)}))
+def test_a_model_is_refused_for_raw_scans_that_it_saw_as_other_volumes(lne, cohort, having_seen, tmp_path):
+    copy = having_seen(training=list(table(cohort, "cohort.csv").image))
     status, _, errors = lne("study", cohort, tmp_path / "out", "--target", "age", "--pretrained", copy)
     assert (status, "was trained on 12 subjects" in errors) == (2, True), errors
     assert not (tmp_path / "out").exists()
@@ -235,6 +241,13 @@ def test_the_page_alone_leads_with_the_answer_and_shows_users_text_as_text(brows
     assert "'=1+1" in (finished / "tables/by_scanner.csv").read_text(encoding="utf-8")
 
 
+def test_the_final_model_gives_new_subjects_their_age_and_a_pace_of_one(finished, make_volumes, tmp_path):
+    found = predict(finished / "model", make_volumes(tmp_path / "new", (2,) * 6, seed=9), tmp_path / "out")
+    assert not found.reason.str.contains("fitted").any()
+    assert metrics.r2_score(found.age, found.brain_age) > 0.8
+    assert found.pace.mean() == pytest.approx(1, abs=0.3)
+
+
 def test_the_final_model_holds_no_id_or_path_and_predicts_every_target(lne, finished, cohort, tmp_path):
     shared = shutil.copytree(finished / "model", tmp_path / "shared")
     for path in filter(lambda path: path.is_file(), shared.rglob("*")):
@@ -244,8 +257,11 @@ def test_the_final_model_holds_no_id_or_path_and_predicts_every_target(lne, fini
         ], path
     assert lne("predict", shared, cohort, tmp_path / "out")[0] == 0
     found, unseen = table(tmp_path / "out", "predictions.csv"), table(finished, "tables/final_model.csv")
-    assert metrics.r2_score(found.age, found.brain_age) > 0.8
-    assert found[f"probability_diagnosis_{HOSTILE}"].between(0, 1).all()
+    head = TrainedModel(shared).heads.labels["diagnosis"].of_scan
+    lone = np.load(finished / "folds/all/lne/z.npy")[found.pace.isna()]
+    np.testing.assert_allclose(
+        found[f"probability_diagnosis_{HOSTILE}"][found.pace.isna()], expit(head(lone)), atol=1e-3
+    )
     assert found.pace.notna().sum() == 24
     # Subjects with one scan too, whom only the heads have seen.
     assert found.pace.isna().any()

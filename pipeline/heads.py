@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy.special import expit, logit
 from torch import Tensor
 
-from ..errors import RefusalError
-from ..model import HEADS, read_tensors, write_tensors
+from .errors import RefusalError
+from .tensors import as_bytes, read_tensors
 
 COVERAGE = 0.9
 
@@ -44,11 +45,22 @@ class Number:
 
 @dataclass(frozen=True)
 class Label:
-    """Logits of the last of two classes: from a scan and, for a subject's label, from a pair."""
+    """A head for two classes.
+
+    Attributes:
+        of_scan, of_pair: logits of the last class if both were equally common. Only a subject's label has
+            a head for pairs.
+        share: how common the last class was in the cohort. Format 1 did not store it.
+    """
 
     classes: list[str]
     of_scan: Linear
     of_pair: Linear | None
+    share: float = 0.5
+
+    def probability(self, logits: np.ndarray) -> np.ndarray:
+        """Return the probability of the last class, among people of whom `share` are in it."""
+        return expit(logits + logit(self.share))
 
 
 @dataclass(frozen=True)
@@ -87,7 +99,15 @@ class Field:
 
 @dataclass(frozen=True)
 class Heads:
-    """`numbers` and `labels` go by their target's name. `year` is a typical year of z0, if it has one."""
+    """All that `lne predict` needs beside the encoder.
+
+    Attributes:
+        numbers, labels: the heads, by their target's name.
+        year: how far z0 moves in a typical year, or None if the encoder has no ageing axis.
+        is_simulated: the encoder or the heads learned from simulated follow-up.
+        reference: the subjects that `year` is typical of, as in `diagnosis=NC`. If empty, it is the encoder's
+            training subjects.
+    """
 
     numbers: dict[str, Number]
     labels: dict[str, Label]
@@ -95,22 +115,18 @@ class Heads:
     field: Field
     year: float | None
     is_simulated: bool
+    reference: str = ""
 
     @property
     def age(self) -> Number | None:
         return self.numbers.get("age")
 
-    def write(self, model: Path) -> None:
-        write_tensors(asdict(self), model / HEADS)
+    def as_bytes(self) -> bytes:
+        return as_bytes(asdict(self))
 
     @staticmethod
-    def read(model: Path) -> "Heads":
-        if not (model / HEADS).is_file():
-            raise RefusalError(
-                f"{model} has no heads, so it can embed but not predict. Name the folder `model` of a study, "
-                "or starter. `lne study --pretrained` fits heads to a training run."
-            )
-        stored = read_tensors(model / HEADS)
+    def read(path: Path) -> "Heads":
+        stored = read_tensors(path)
         try:
             parts: dict[str, Any] = {
                 "numbers": {
@@ -125,7 +141,7 @@ class Heads:
             }
             return Heads(**stored | parts)
         except (KeyError, TypeError, AttributeError) as error:
-            raise RefusalError(f"{model / HEADS} is damaged. Restore it.") from error
+            raise RefusalError(f"{path} is damaged. Restore it.") from error
 
 
 def _linear(stored: dict[str, Any], *names: str) -> dict[str, Any]:

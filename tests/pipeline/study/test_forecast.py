@@ -1,0 +1,69 @@
+"""A forecast of conversion uses nothing from its future."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lne.pipeline.cohort.pairs import ALIGNMENT
+from lne.pipeline.errors import RefusalError
+from lne.pipeline.study import job, study
+from lne.pipeline.study.controls import covariates_of
+from lne.pipeline.study.predictions import predictions_of
+from lne.pipeline.study.targets import parse_targets, task_of
+
+TARGET = "conversion=sMCI,pMCI"
+LABELS = ["", "pMCI", "pMCI", "", "", "sMCI", "sMCI", "sMCI", "sMCI"]
+
+
+def forecast(cohort):
+    return task_of(parse_targets([TARGET], [], None)[0], cohort)
+
+
+def test_it_is_made_from_the_first_pair_and_counts_no_later_visit(make_cohort):
+    task = forecast(cohort := make_cohort([5, 4], conversion=LABELS))
+    assert task.examples[["first", "second", "y"]].to_numpy().tolist() == [[1, 2, 1], [5, 6, 0]]
+    assert covariates_of(task, cohort).to_dict("list") == {"interval": [1.5, 1.5], "number of visits": [3, 2]}
+
+
+def test_volumes_that_were_aligned_with_later_visits_are_refused_even_if_those_are_not_listed(
+    make_cohort, tmp_path
+):
+    def cohort(visits, labels):
+        images = [str(tmp_path / f"{number}.nii.gz") for number in range(len(labels))]
+        made = make_cohort(visits, conversion=labels, image=images, **{ALIGNMENT: ["one"] * len(labels)})
+        return replace(made, recipe="lne t1w v2 fast subject")
+
+    with pytest.raises(RefusalError, match="2 subjects were aligned with later visits"):
+        forecast(cohort([5, 4], LABELS))
+    listed = cohort([3, 2], LABELS[:3] + LABELS[5:7])
+    assert len(forecast(listed).examples) == 2
+    (tmp_path / "2.json").write_text(json.dumps({"VisitsAlignedTogether": 5}))
+    with pytest.raises(RefusalError, match="1 subjects were aligned with later visits: s000"):
+        forecast(listed)
+
+
+def test_only_the_forecast_volumes_reach_the_heads_and_the_controls(make_volumes, tmp_path, monkeypatch):
+    """The ordinary volumes are all that differs between the two studies."""
+    monkeypatch.setattr(job, "write_report", lambda design, tasks, _: reported.append((design, tasks[0])))
+    own, reported = make_volumes(tmp_path / "own", (3,) * 8, seed=5), []
+    for seed in (0, 1):
+        data = make_volumes(tmp_path / str(seed), (3,) * 8, seed=seed)
+        scans = pd.read_csv(own / "cohort.csv")
+        early = scans.session != "v2"
+        scans["forecast_image"] = np.where(early, "../own/" + scans.image, "")
+        scans["conversion"] = np.where(early, np.where(scans.index // 3 % 2, "pMCI", "sMCI"), "")
+        scans.to_csv(data / "cohort.csv", index=False)
+        study(data, data / "study", [TARGET], pretrained="starter", folds=2, finetune_epochs=1, workers=2)
+    ours, theirs = (
+        {(m, e): rows.predicted for m, e, rows in predictions_of(*each[::-1])} for each in reported
+    )
+    # The untrained encoder takes its batch norms' statistics from the training subjects' ordinary volumes.
+    compared = [key for key in ours if key[0] != "random"]
+    assert len(compared) == 4
+    for key in compared:
+        np.testing.assert_allclose(ours[key], theirs[key], atol=1e-4)
+    final = [pd.read_csv(design.out / "tables/final_model.csv") for design, _ in reported]
+    pd.testing.assert_frame_equal(*final, atol=1e-4)
