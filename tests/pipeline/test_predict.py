@@ -102,7 +102,8 @@ def test_the_starter_tells_its_youngest_head_from_its_oldest_and_gives_a_phantom
     assert lne("predict", "starter", tmp_path / "cohort.csv", tmp_path / "out")[0] == 1
     found = pd.read_csv(tmp_path / "out/predictions.csv", index_col="subject")
     # It was fitted to both, so this checks the way from a raw file to the head, not the model's accuracy.
-    assert found.brain_age[["young", "old"]].tolist() == pytest.approx([young.age, old.age], abs=10)
+    assert found.brain_age_low["young"] < young.age < found.brain_age_high["young"]
+    assert found.brain_age_high["young"] < found.brain_age_low["old"] < old.age < found.brain_age_high["old"]
     assert found.reason["old"] == "the model was fitted to this scan; no pace: there is only one usable visit"
     assert found.loc["phantom"].dropna().index.tolist() == ["session", "status", "reason"]
 
