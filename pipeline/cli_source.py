@@ -26,6 +26,7 @@ OPTIONS = {
     "columns": _option(list[str], "The column for a role, as in subject=PTID.", "--column", **_ROLE),
     "date_order": _option(str, "For dates that read in more than one way.", **_ORDER),
     "sheet": _option(str, "The workbook's sheet. By default the first with subjects."),
+    "encoding": _option(str, "Of each table that is not UTF-8 or UTF-16. By default cp1252.", metavar="NAME"),
     "labels": _option(Path, "Join this table of diagnoses or scores.", metavar="FILE"),
     "label_columns": _option(list[str], "As --column, for --labels.", "--label-column", **_ROLE),
     "label_date_order": _option(str, "As --date-order, for --labels.", **_ORDER),

@@ -80,6 +80,7 @@ class Choices(NamedTuple):
     date_order: str | None
     option: str = "--"
     modality: str = "t1w"
+    encoding: str | None = None
 
     @property
     def roles(self) -> dict[str, list[set[str]]]:
@@ -94,6 +95,12 @@ class Choices(NamedTuple):
             raise RefusalError(
                 f"{self.option}column knows no {unknown[0]!r}. Choose from {', '.join(self.roles)}."
             )
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise RefusalError(
+                f"--encoding is {self.encoding!r}. Give a name such as cp1250, mac_roman or shift_jis."
+            ) from None
         if self.date_order not in (None, *DATE_ORDERS):
             raise RefusalError(
                 f"{self.option}date-order is {self.date_order!r}. Choose from {', '.join(DATE_ORDERS)}."
@@ -111,7 +118,7 @@ def read_with(
         return 1000 * len(roles) + min(sum(map(bool, cells)), 999) if role in roles else 0
 
     try:
-        return read_table(path, score, findings, sheet=sheet, prefix=prefix)
+        return read_table(path, score, findings, sheet=sheet, prefix=prefix, encoding=choices.encoding)
     except NoHeaderError:
         raise RefusalError(
             f"{path} has no header row with a column {choices.columns.get(role) or role!r}. It must be CSV, "

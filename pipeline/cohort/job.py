@@ -1,19 +1,20 @@
 """`lne cohort`: all that can be checked before hours are spent."""
 
+import hashlib
 import os
 from pathlib import Path
 
 import pandas as pd
 
 from ..errors import RefusalError
+from ..folder import file_digest, replacing
 from ..progress import console
-from .columns import FIRST
 from .content import copies
 from .findings import ROW, Findings, capped
 from .reading import PROBLEMS_SHOWN, examine, path_columns, table_path
 from .source import AnySource, Source
 from .summary import summary
-from .table import write_table
+from .table import as_csv
 
 
 def check(source: AnySource, *, images: bool = True) -> tuple[pd.DataFrame, int]:
@@ -50,17 +51,29 @@ def _tell(source: AnySource, table: pd.DataFrame, findings: Findings, shown: int
 
 
 def save(table: pd.DataFrame, path: Path, source: AnySource) -> None:
-    """Write a canonical table with paths relative to it. It may replace only another such table."""
-    if path.exists():
-        source = Source.of(source)
-        inputs = [Path(each) for each in (table_path(source), source.labels) if each is not None]
-        with path.open("rb") as file:
-            canonical = file.readline().startswith(",".join(FIRST).encode())
-        if not canonical or any(path.samefile(each) for each in inputs):
-            raise RefusalError(f"{path} is an input, or no table of `lne cohort`. Give -o another name.")
+    """Write a canonical table with paths relative to it, and beside it a hidden file with its digest.
+
+    Raises:
+        RefusalError: `path` is an input, or holds anything but this table or what was last saved there.
+    """
     start = path.parent.resolve()
     relative = {
         name: [cell and os.path.relpath(cell, start) for cell in table[name]]
         for name in path_columns(table, source)
     }
-    write_table(table.assign(**relative), path)
+    content = as_csv(table.assign(**relative)).encode()
+    new = hashlib.sha256(content).hexdigest().encode()
+    record = path.parent / f".{path.name}.sha256"
+    if os.path.lexists(path):
+        source = Source.of(source)
+        if path.exists() and any(path.samefile(each) for each in (table_path(source), source.labels) if each):
+            raise RefusalError(f"{path} is an input. Give -o another name.")
+        last = record.read_bytes() if record.is_file() else None
+        if not path.is_file() or file_digest(path).encode() not in (new, last):
+            raise RefusalError(
+                f"{path} exists, and `lne cohort` did not write it, or it was edited since. "
+                "Give -o another name, or delete it."
+            )
+    for target, data in ((path, content), (record, new)):
+        with replacing(target) as partial:
+            partial.write_bytes(data)

@@ -17,7 +17,7 @@ from .timing import DAYS_PER_YEAR
 
 def with_labels(scans: pd.DataFrame, path: Path, source: Source, findings: Findings) -> pd.DataFrame:
     """Add the columns of `path`, by subject and, if it has visits, by the nearest within the window."""
-    choices = Choices(source.label_columns, source.label_date_order, "--label-")
+    choices = Choices(source.label_columns, source.label_date_order, "--label-", encoding=source.encoding)
     choices.check()
     labels = read_layout(path, choices, findings, prefix=f"{path.name} ")
     if findings.problems:

@@ -68,7 +68,7 @@ def is_simulated(source: AnySource) -> bool:
 
 def examine(source: Source, findings: Findings, *, need_images: bool = True) -> pd.DataFrame:
     """Return the canonical table with `ROW`. It can be trusted only if `findings` gained no problem."""
-    choices = Choices(source.columns, source.date_order, modality=source.modality)
+    choices = Choices(source.columns, source.date_order, modality=source.modality, encoding=source.encoding)
     choices.check()
     if source.images is not None and not Path(source.images).is_dir():
         raise RefusalError(f"--images {source.images} is not a folder.")

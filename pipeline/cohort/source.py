@@ -9,6 +9,8 @@ from ..folder import digest
 
 LABEL_WINDOW_DAYS = 90
 HORIZON_YEARS = 3.0
+# Stored folders hold digests that were taken without these defaults.
+_UNDIGESTED = (("modality", "t1w"), ("encoding", None))
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Source(os.PathLike):
     label_window: int = LABEL_WINDOW_DAYS
     horizon: float | None = None
     modality: str = "t1w"
+    encoding: str | None = None
 
     @classmethod
     def of(cls, source: "AnySource") -> "Source":
@@ -51,5 +54,5 @@ def source_digest(source: AnySource) -> str:
     source = Source.of(source)
     table = Path(source) / "cohort.csv"
     paths = {"path": table if table.is_file() else source, "images": source.images, "labels": source.labels}
-    options = {name: value for name, value in vars(source).items() if (name, value) != ("modality", "t1w")}
+    options = {name: value for name, value in vars(source).items() if (name, value) not in _UNDIGESTED}
     return digest(options | {name: path and str(Path(path).resolve()) for name, path in paths.items()})

@@ -2,23 +2,25 @@
 
 import csv
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from charset_normalizer import from_bytes
-from python_calamine import CalamineError
 
 from ..errors import RefusalError
 from ..folder import replacing
 from .findings import ROW, Findings
+from .workbook import WORKBOOKS, read_sheets
 
 MAX_BYTES = 200 * 2**20
 HEADER_WITHIN_LINES = 50
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+# Windows-1252 decodes nearly any bytes. These mark another alphabet, or UTF-8 with a damaged spot.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2-\xc5][\x80-\xbf]")
 # A spreadsheet runs a cell that starts like this, unless it is a plain number or follows an apostrophe.
 _FORMULA = re.compile(r"'*(?![+-]?\d*[.,]?\d+([eE][+-]?\d+)?$)[=+\-@\t\r].")
 
@@ -33,15 +35,28 @@ class NoHeaderError(RefusalError):
 
 
 def read_table(
-    path: Path, score: Score, findings: Findings, *, sheet: str | None = None, prefix: str = ""
+    path: Path,
+    score: Score,
+    findings: Findings,
+    *,
+    sheet: str | None = None,
+    prefix: str = "",
+    encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Return every cell below the header as text, and in `ROW` the row's number after `prefix`."""
+    """Return every cell below the header as text, and in `ROW` the row's number after `prefix`.
+
+    `encoding` is that of a text file which is neither UTF-8 nor UTF-16. By default it is Windows-1252.
+    """
     if not path.is_file():
         raise RefusalError(f"{path} does not exist, or is not a file.")
     if path.stat().st_size > MAX_BYTES:
         raise RefusalError(f"{path} is over {MAX_BYTES >> 20} MB, the limit for a cohort table.")
     in_workbook = path.suffix.lower() in WORKBOOKS
-    (_, names), *rows = _sheet_rows(path, score, sheet, findings) if in_workbook else _text_rows(path, score)
+    (_, names), *rows = (
+        _sheet_rows(path, score, sheet, findings)
+        if in_workbook
+        else _text_rows(path, score, encoding, findings)
+    )
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise RefusalError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
     width, kept = max(index for index, name in enumerate(names) if name) + 1, {}
@@ -59,8 +74,24 @@ def read_table(
     return table.loc[:, table.columns != ""].assign(**{ROW: pd.Series(list(kept), dtype=str)})
 
 
-def _text_rows(path: Path, score: Score) -> Rows:
-    lines = list(io.StringIO(str(from_bytes(path.read_bytes()).best() or ""), newline=None))
+def _decoded(path: Path, encoding: str | None, findings: Findings) -> str:
+    content = path.read_bytes()
+    unicode = json.detect_encoding(content)
+    with suppress(UnicodeError):
+        return content.decode(unicode)
+    if encoding or (unicode == "utf-8" and not _NOT_WESTERN.search(content)):
+        with suppress(UnicodeError):
+            text = content.decode(encoding or "cp1252")
+            findings.notes.append(f"{path.name} is read as {encoding or 'Windows-1252'}.")
+            return text
+    raise RefusalError(
+        f"{path} is not text in UTF-8, UTF-16 or {encoding or 'Windows-1252'}. Save it as CSV in UTF-8 or, "
+        "for SOURCE and --labels, name its encoding, as in --encoding cp1251."
+    )
+
+
+def _text_rows(path: Path, score: Score, encoding: str | None, findings: Findings) -> Rows:
+    lines = list(io.StringIO(_decoded(path, encoding, findings), newline=None))
     try:
         for separators in (",;\t|", " "):
             scores = {
@@ -89,17 +120,9 @@ def _records(lines: list[str], start: int, separator: str) -> Iterator[tuple[int
 
 
 def _sheet_rows(path: Path, score: Score, wanted: str | None, findings: Findings) -> Rows:
-    try:
-        sheets = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="calamine")
-    except CalamineError as error:
-        raise RefusalError(
-            f"{path} is not a readable workbook ({error}). Save it again, or as CSV."
-        ) from error
-    if wanted is not None and wanted not in sheets:
-        raise RefusalError(f"{path} has no sheet {wanted!r}. Its sheets are {', '.join(map(repr, sheets))}.")
     found = {}
-    for name in sheets if wanted is None else [wanted]:
-        rows = [[_sheet_cell(cell) for cell in row] for row in sheets[name].fillna("").to_numpy().tolist()]
+    for name, cells in read_sheets(path, wanted).items():
+        rows = [[_sheet_cell(cell) for cell in row] for row in cells]
         scores = [score(row) for row in rows[:HEADER_WITHIN_LINES]]
         if any(scores):
             found[name] = list(enumerate(rows, 1))[scores.index(max(scores)) :]
