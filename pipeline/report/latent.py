@@ -1,4 +1,4 @@
-"""Figures of what a latent space holds: arrow fields, t-SNE, speeds and decoded brains."""
+"""Figures of what a latent space holds: arrow fields, t-SNE, paces and decoded brains."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,6 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import CenteredNorm, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
 from sklearn.manifold import TSNE
 
 from .arrows import Arrows, colour_scale, components, draw_arrows
@@ -66,22 +65,19 @@ def tsne(spaces: dict[str, np.ndarray], values: np.ndarray, key: Key) -> Figure:
     return figure
 
 
-def speeds_by_group(pairs: pd.DataFrame, classes: Sequence[str]) -> Figure:
-    """Draw `speed` by `group`, and over `interval`, which is what the comparison must allow for."""
-    pairs = pairs.assign(speed=pairs.speed / pairs.groupby("fold").speed.transform("median"))
+def paces_by_group(people: pd.DataFrame, classes: Sequence[str]) -> Figure:
+    """Draw each person's `pace` by `group`, and over `follow_up`, which sets how far it scatters."""
     figure = Figure((9, 3.6), layout="constrained")
     boxes, cloud = figure.subplots(1, 2, sharey=True, width_ratios=(1, 2))
-    for number, own in enumerate(own for _, own in pairs.groupby("group")):
-        colour, people = GROUP_COLOURS[number], own.groupby("person").speed.median()
-        boxes.boxplot(people, positions=[number], widths=0.6, medianprops={"color": colour, "linewidth": 2})
+    for number, own in enumerate(own for _, own in people.groupby("group")):
+        colour = GROUP_COLOURS[number]
+        boxes.boxplot(own.pace, positions=[number], widths=0.6, medianprops={"color": colour, "linewidth": 2})
         cloud.scatter(
-            own.interval, own.speed, s=9, c=colour, alpha=0.6, linewidths=0, rasterized=len(own) > 500
+            own.follow_up, own.pace, s=12, c=colour, alpha=0.6, linewidths=0, rasterized=len(own) > 500
         )
-    boxes.set(xticks=[0, 1], xticklabels=classes, ylabel="‖Δz‖ over the median")
-    boxes.set_yscale("log", base=2)
-    boxes.yaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_formatter=NullFormatter())
-    cloud.set_xlabel("interval (years)")
-    _colours(figure, pairs.group.to_numpy(), classes)
+    boxes.set(xticks=[0, 1], xticklabels=classes, ylabel="pace")
+    cloud.set_xlabel("follow-up (years)")
+    _colours(figure, people.group.to_numpy(), classes)
     return figure
 
 

@@ -108,13 +108,18 @@ def fidelity(brains: Brains, scans: pd.DataFrame) -> float:
     return float(np.corrcoef(slope, (oldest - youngest).ravel())[0, 1])
 
 
-def write_brains(brains: Brains, folder: Path) -> None:
-    """Replace an earlier report's brains, which may be of other ages or groups."""
-    for stale in folder.glob("*_age-*.nii.gz"):
-        stale.unlink()
+def write_brains(brains: Brains, folder: Path) -> list[Path]:
+    """Write each volume and each difference as NIfTI, and return the files."""
     (first, *others), labels = brains.volumes, file_labels(brains.volumes)
     names = [*(labels[name] for name in brains.volumes), f"{labels[first]}_less-youngest"]
     names += [f"{labels[name]}_less-{labels[first]}" for name in others]
-    for name, volumes in zip(names, [*brains.volumes.values(), *brains.differences().values()], strict=True):
-        for age, volume in zip(brains.ages, volumes, strict=True):
-            write_on_grid(volume, folder / f"{name}_age-{age:g}.nii.gz", "synthetic brain, decoded")
+    files = {
+        folder / f"{name}_age-{age:g}.nii.gz": volume
+        for name, volumes in zip(
+            names, [*brains.volumes.values(), *brains.differences().values()], strict=True
+        )
+        for age, volume in zip(brains.ages, volumes, strict=True)
+    }
+    for path, volume in files.items():
+        write_on_grid(volume, path, "synthetic brain, decoded")
+    return list(files)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from .cohort import SEX, Cohort
+from .scanner_names import shown_values
 
 GROUPS_SHOWN = 12
 
@@ -18,9 +19,9 @@ def demographics(cohort: Cohort, columns: Sequence[str]) -> pd.DataFrame:
     groups = {"All": people}
     for column in columns:
         first = cohort.spelled(column).groupby(scans.subject).first()
-        groups |= {
-            f"{column} {name}": people[first == name] for name in first.value_counts().index[:GROUPS_SHOWN]
-        }
+        names = first.value_counts().index[:GROUPS_SHOWN]
+        for name, shown in zip(names, shown_values(cohort, column, names), strict=True):
+            groups[f"{column} {shown}"] = people[first == name]
     rows = [
         {
             "group": name,
@@ -31,7 +32,17 @@ def demographics(cohort: Cohort, columns: Sequence[str]) -> pd.DataFrame:
             "age_sd": own.age.std(),
             "follow_up_mean": own.follow_up.mean(),
             "follow_up_sd": own.follow_up.std(),
+            "reason": _reason(own),
         }
         for name, own in groups.items()
     ]
     return pd.DataFrame(rows)
+
+
+def _reason(people: pd.DataFrame) -> str:
+    """Return why a group's row has empty cells, or ''."""
+    known = people[["sex", "age", "follow_up"]].count().rename({"follow_up": "follow-up"})
+    reasons = [f"no {name} is known" for name in known.index[known == 0]]
+    if (known.drop("sex") == 1).any():
+        reasons.append("one value has no standard deviation")
+    return ", and ".join(reasons)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from ..cohort import file_labels
 from ..model import WEIGHTS, read_encoder, read_tensors
 from ..report import Arrows, latent, performance
-from .brains import fidelity, stored_decoder, synthetic_brains, write_brains
+from .brains import MIN_SUBJECTS, Brains, fidelity, stored_decoder, synthetic_brains
 from .design import Design
 from .folder import CONTROLS, FINETUNED
 from .outcome import Outcome
@@ -22,6 +22,8 @@ ARROWS_SHOWN = 300
 POINTS_SHOWN = 2000
 MIN_POINTS = 4
 MIN_FIDELITY = 0.5
+FIGURE_NAMES = r"(.+_(scores|roc|predicted|tsne|arrows|speeds)|arrows|brains)\.svg"
+"""Matches the file of every `Picture`."""
 
 
 class Picture(NamedTuple):
@@ -68,9 +70,9 @@ def of_task(outcome: Outcome) -> Iterator[Picture]:
             shown = {
                 _title(*k): rows for k, rows in outcome.predicted.items() if k[0] in (outcome.lead, *CONTROLS)
             }
-            caption = "A point is a test scan." + " Grey ones are outside the reference." * bool(
-                task.target.reference
-            )
+            caption = "A point is a test scan."
+            if task.target.reference:
+                caption += " Grey ones are outside the reference."
             yield Picture(f"{stem}_predicted", performance.predicted_against_true(shown, task.name), caption)
     if not outcome.encoders:
         return
@@ -78,16 +80,14 @@ def of_task(outcome: Outcome) -> Iterator[Picture]:
     if task.is_label and len(pairs := _shown_pairs(outcome)) > 1:
         figure = latent.arrow_grid(_arrows(outcome, pairs, outcome.encoders), pairs.group.to_numpy(), classes)
         yield Picture(f"{stem}_arrows", figure, _arrow_caption(design, pairs))
-    if (
-        task.is_label
-        and (speeds := outcome.pair_speeds(outcome.encoders[0]).query("speed > 0")).group.nunique() == 2
-    ):
+    if len(compared := outcome.speeds.dropna(subset="difference")):
+        method = compared.method.iloc[0]
         caption = (
-            f"‖Δz‖ of unseen subjects by frozen {outcome.encoders[0]}, as a multiple of their fold's "
-            "median. The boxes hold each subject's median, unadjusted; the table below adjusts for "
-            "interval and age."
+            f"Each unseen subject's pace by frozen {method}: 1 is a typical year's change in a year. Short "
+            "follow-up scatters it. The boxes are unadjusted; the table below adjusts for age and fold."
         )
-        yield Picture(f"{stem}_speeds", latent.speeds_by_group(speeds, classes), caption)
+        people = outcome.group_paces(method).dropna(subset="pace")
+        yield Picture(f"{stem}_speeds", latent.paces_by_group(people, classes), caption)
 
 
 def _tsne(outcome: Outcome, stem: str) -> Iterator[Picture]:
@@ -107,33 +107,45 @@ def _tsne(outcome: Outcome, stem: str) -> Iterator[Picture]:
     )
 
 
-def of_cohort(outcomes: Sequence[Outcome]) -> Iterator[Picture]:
-    """Yield the arrow fields by age and the synthetic brains, which are written as NIfTI too."""
-    design = outcomes[0].design
-    methods = sorted({m: 0 for each in outcomes for m in each.encoders}, key=lambda m: m in CONTROLS)
-    if methods and len(pairs := _shown_pairs(outcomes[0])) > 1:
+def _encoders(outcomes: Sequence[Outcome]) -> list[str]:
+    return sorted({m: 0 for each in outcomes for m in each.encoders}, key=lambda m: m in CONTROLS)
+
+
+def of_cohort(outcomes: Sequence[Outcome], brains: Brains | None, brains_caption: str) -> Iterator[Picture]:
+    """Yield the arrow fields by age, and the `decoded_brains` if there are any."""
+    if (methods := _encoders(outcomes)) and len(pairs := _shown_pairs(outcomes[0])) > 1:
         figure = latent.arrow_grid(
             _arrows(outcomes[0], pairs, methods), pairs.age.to_numpy(), "age at the earlier visit"
         )
-        yield Picture("arrows", figure, _arrow_caption(design, pairs))
-    places = (design.place(design.folds[0], method) for method in methods)
+        yield Picture("arrows", figure, _arrow_caption(outcomes[0].design, pairs))
+    if brains is not None:
+        figure = latent.brain_slices(brains.ages, brains.volumes, brains.differences())
+        yield Picture("brains", figure, brains_caption)
+
+
+def decoded_brains(outcomes: Sequence[Outcome]) -> tuple[Brains | None, str]:
+    """Return the synthetic brains and their caption, or None and why there are none."""
+    design = outcomes[0].design
+    places = (design.place(design.folds[0], method) for method in _encoders(outcomes))
     place, decoder = next(((p, found) for p in places if (found := stored_decoder(p.run))), (None, None))
     if place is None or decoder is None:
-        return
+        return None, "They need a method with a decoder."
     scans, task = design.cohort.scans, next((each.task for each in outcomes if each.task.is_label), None)
     codes = np.zeros(len(scans)) if task is None else task.of_scan.fillna(-1)
     group = pd.Categorical.from_codes(codes.astype(int), ["all"] if task is None else task.target.classes)
     scans = scans[["subject", "image"]].assign(age=design.cohort.age, group=group)
     features = read_encoder(place.run / WEIGHTS).axis.undo(torch.tensor(place.z())).numpy()
     if (brains := synthetic_brains(features, scans, decoder)) is None:
-        return
-    write_brains(brains, design.out / "brains")
-    agreement = fidelity(brains, scans[codes == 0])
-    doubt = ", so do not read these maps as anatomy" * (not agreement >= MIN_FIDELITY)
-    caption = (
+        return None, f"They need {MIN_SUBJECTS} subjects in each group, over a range of ages that all share."
+    agreement = np.nan_to_num(fidelity(brains, scans[codes == 0]))
+    evidence = f"correlates at {agreement:.2f} with the change of the real voxels with age"
+    if agreement < MIN_FIDELITY:
+        return None, (
+            f"The decoder of fold {place.fold}'s {place.method} has not learned the anatomy of ageing: what "
+            f"it decodes {evidence}, and {MIN_FIDELITY} is needed. More epochs or subjects may reach that."
+        )
+    return brains, (
         f"Synthetic brains, decoded by fold {place.fold}'s {place.method} from each group's mean z at each "
-        f"age. Red is brighter and blue darker. The decoded ageing correlates at {agreement:.2f} with the "
-        f"change of the real voxels with age{doubt}. The folder brains has them as NIfTI."
+        f"age. Red is brighter and blue darker. The decoded ageing {evidence}. The folder brains has them "
+        "as NIfTI."
     )
-    figure = latent.brain_slices(brains.ages, brains.volumes, brains.differences())
-    yield Picture("brains", figure, caption)

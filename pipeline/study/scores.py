@@ -1,73 +1,149 @@
-"""Scores of predictions, with intervals from resampling whole subjects."""
+"""Scores of predictions, with intervals in which a subject counts once, however many rows they have."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import optimize, stats
+from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
-RESAMPLES = 2000
-RESAMPLES_AT_ONCE = 100
-LEVEL = 0.95
+from .significance import ALPHA, placements
 
-Scorer = Callable[[np.ndarray], dict[str, np.ndarray]]
-"""From (R, N) counts of N rows in each of R samples, to each metric's R values."""
-
-
-def _mean(counts: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return counts @ values / counts.sum(1)
+MIN_SUBJECTS = 10
+"""For an interval of R², RMSE or MAE. Fewer do not show how large the rare errors are."""
 
 
-def means(**columns: np.ndarray) -> Scorer:
-    return lambda counts: {name: _mean(counts, values) for name, values in columns.items()}
+class Score(NamedTuple):
+    """A value and its interval. `reason` says why either is NaN."""
+
+    value: float = np.nan
+    ci_low: float = np.nan
+    ci_high: float = np.nan
+    reason: str = ""
 
 
-def regression(true: np.ndarray, predicted: np.ndarray) -> Scorer:
-    centred, errors = true - true.mean(), predicted - true
-
-    def score(counts: np.ndarray) -> dict[str, np.ndarray]:
-        square, variance = _mean(counts, errors**2), _mean(counts, centred**2) - _mean(counts, centred) ** 2
-        r2 = np.where(variance > 1e-12 * centred.var(), 1 - square / variance, np.nan)
-        return {"r2": r2, "rmse": np.sqrt(square), "mae": _mean(counts, np.abs(errors))}
-
-    return score
+def effective_size(subjects: np.ndarray) -> float:
+    """Return how many independent rows these are worth, if each subject's rows are all alike (Kish)."""
+    rows = np.unique(subjects, return_counts=True)[1]
+    return float(rows.sum() ** 2 / (rows @ rows))
 
 
-def classification(true: np.ndarray, logits: np.ndarray) -> Scorer:
-    """`true` is 0 or 1, and a logit above 0 calls the positive class."""
-    order, called = np.argsort(logits), logits > 0
-    starts = np.unique(logits[order], return_index=True)[1]
-
-    def score(counts: np.ndarray) -> dict[str, np.ndarray]:
-        positive, negative = counts * true, counts * (1 - true)
-        hits, alarms, positives, negatives = (
-            positive @ called,
-            negative @ called,
-            positive.sum(1),
-            negative.sum(1),
-        )
-        at, beside = (np.add.reduceat(each[:, order], starts, axis=1) for each in (positive, negative))
-        return {
-            "bacc": (hits / positives + 1 - alarms / negatives) / 2,
-            "auc": (at * (beside.cumsum(1) - beside / 2)).sum(1) / (positives * negatives),
-            "f1": np.where(positives * negatives > 0, 2 * hits / (hits + alarms + positives), np.nan),
-        }
-
-    return score
+def classification(
+    true: np.ndarray, logits: np.ndarray, subjects: np.ndarray, alpha: float = ALPHA
+) -> dict[str, Score]:
+    """Return `bacc`, `auc` and `f1`. `true` is 0 or 1, and a logit above 0 calls the positive class."""
+    return {
+        "bacc": balanced_accuracy(true == 1, logits > 0, subjects, alpha),
+        "auc": auc(true, logits, subjects, alpha),
+        "f1": f1(true == 1, logits > 0, subjects, alpha),
+    }
 
 
-def with_intervals(scorer: Scorer, subjects: np.ndarray | pd.Series) -> pd.DataFrame:
-    """Return each `metric` with its `value`, and its percentile interval `ci_low` to `ci_high`."""
+def balanced_accuracy(positive: np.ndarray, called: np.ndarray, subjects: np.ndarray, alpha: float) -> Score:
+    """Return (1 + hit rate − false alarm rate) / 2, with Agresti and Caffo's interval for that difference."""
+    hits, alarms = called[positive].mean(), called[~positive].mean()
+    m, n = effective_size(subjects[positive]), effective_size(subjects[~positive])
+    low, high = confint_proportions_2indep(hits * m, m, alarms * n, n, method="agresti-caffo", alpha=alpha)
+    return Score(*((1 + np.clip([hits - alarms, low, high], -1, 1)) / 2))
+
+
+def f1(positive: np.ndarray, called: np.ndarray, subjects: np.ndarray, alpha: float) -> Score:
+    """Return F1 = 2J / (1 + J), with Clopper and Pearson's interval for the share J = TP / (TP + FP + FN)."""
+    either = positive | called
+    share, size = (positive & called)[either].mean(), effective_size(subjects[either])
+    jaccard = np.array([share, *proportion_confint(share * size, size, alpha, "beta")])
+    return Score(*(2 * jaccard / (1 + jaccard)))
+
+
+def auc(true: np.ndarray, logits: np.ndarray, subjects: np.ndarray, alpha: float) -> Score:
+    """Return the AUC with Newcombe's score interval, widened if the subjects vary more than it assumes.
+
+    The variance is taken at each end of the interval, so a perfect AUC has an interval too.
+    """
+    shares = placements(true, logits)
+    value, observed = shares[true == 1].mean(), auc_variance(true, shares, subjects)
+    if np.isnan(observed):
+        return Score(value, reason="an interval needs two subjects in each class")
+    m, n = effective_size(subjects[true == 1]), effective_size(subjects[true == 0])
+
+    def variance(area: float) -> float:
+        ties = (1 - area) / (2 - area) + area / (1 + area)
+        return area * (1 - area) * (1 + ((m + n) / 2 - 1) * ties) / (m * n)
+
+    excess = max(1, observed / variance(value)) if 0 < value < 1 else 1
+    reach = stats.chi2.isf(alpha, 1) * excess
+
+    def lower_end(area: float) -> float:
+        if area < 1e-9:
+            return 0.0
+        return optimize.brentq(lambda end: (area - end) ** 2 - reach * variance(end), 0, area * (1 - 1e-9))
+
+    return Score(value, lower_end(value), 1 - lower_end(1 - value))
+
+
+def auc_variance(true: np.ndarray, shares: np.ndarray, subjects: np.ndarray) -> float:
+    """Return the variance of an AUC from its `placements`.
+
+    This is Obuchowski's (1997) estimate for clustered rows. With one row a subject it is DeLong's (1988).
+    """
     owner, distinct = pd.factorize(subjects)
-    rng, shares = np.random.default_rng(0), np.full(len(distinct), 1 / len(distinct))
-    # A sample that lacks a class has no score, and does not count.
-    with np.errstate(divide="ignore", invalid="ignore"):
-        values = pd.DataFrame(scorer(np.ones((1, len(owner))))).iloc[0]
-        samples = pd.concat(
-            pd.DataFrame(
-                scorer(rng.multinomial(len(distinct), shares, RESAMPLES_AT_ONCE)[:, owner].astype(float))
-            )
-            for _ in range(RESAMPLES // RESAMPLES_AT_ONCE)
-        )
-    low, high = (samples.quantile((1 + sign * LEVEL) / 2) for sign in (-1, 1))
-    table = pd.DataFrame({"value": values, "ci_low": low, "ci_high": high})
-    return table.rename_axis("metric").reset_index()
+    sums, variance = [], 0.0
+    for side in (true == 1, true == 0):
+        having = len(np.unique(owner[side]))
+        if having < 2:
+            return np.nan
+        sums.append(np.bincount(owner[side], shares[side] - shares[side].mean(), len(distinct)) / side.sum())
+        variance += having / (having - 1) * sums[-1] @ sums[-1]
+    return float(variance + 2 * len(distinct) / (len(distinct) - 1) * sums[0] @ sums[1])
+
+
+def regression(
+    true: np.ndarray, predicted: np.ndarray, subjects: np.ndarray, alpha: float = ALPHA
+) -> dict[str, Score]:
+    """Return `r2`, `rmse` and `mae`, with the jackknife's intervals for their logarithms (of 1 − R²)."""
+    owner, errors, centred = pd.factorize(subjects)[0], predicted - true, true - true.mean()
+    square, absolute, unexplained = np.mean(errors**2), np.abs(errors).mean(), np.mean(errors**2) / true.var()
+    values = {"r2": 1 - unexplained, "rmse": square**0.5, "mae": absolute}
+    if (size := effective_size(owner)) < MIN_SUBJECTS:
+        reason = f"an interval needs {MIN_SUBJECTS} subjects"
+        if owner.max() + 1 >= MIN_SUBJECTS:
+            reason += ", and here a few have most of the scans"
+        return {name: Score(value, reason=reason) for name, value in values.items()}
+
+    def without_each(terms: np.ndarray) -> np.ndarray:
+        return (terms.sum() - np.bincount(owner, terms)) / (len(owner) - np.bincount(owner))
+
+    squares, variances = without_each(errors**2), without_each(centred**2) - without_each(centred) ** 2
+    if min(squares.min(), variances.min()) < 1e-12 * true.var():
+        reason = "all subjects but one at most have the same value, or no error"
+        return {name: Score(value, reason=reason) for name, value in values.items()}
+    # Normal errors give log MSE a variance of 2 / size. Few subjects cannot rule out heavier tails.
+    least = 2 / size * (1 + 30 / size)
+    return {
+        "r2": Score(values["r2"], *(1 - unexplained * _factors(squares / variances, size, alpha))[::-1]),
+        "rmse": Score(values["rmse"], *np.sqrt(square * _factors(squares, size, alpha, least))),
+        "mae": Score(absolute, *absolute * _factors(without_each(np.abs(errors)), size, alpha)),
+    }
+
+
+def _factors(without_each: np.ndarray, size: float, alpha: float, least: float = 0) -> np.ndarray:
+    """Return the two factors that turn a positive estimate into the ends of its interval.
+
+    Args:
+        without_each: the estimate with each subject left out.
+        size: the rows' `effective_size`.
+        least: a floor under the variance of its logarithm.
+    """
+    error = np.sqrt(max(least, (len(without_each) - 1) * np.log(without_each).var()))
+    # Bonett's correction: a small sample often holds no large error, and then looks too sure.
+    error *= size / (size - stats.norm.isf(alpha / 2))
+    return np.exp(error * np.array(stats.t.interval(1 - alpha, size - 1)))
+
+
+def over_folds(values: np.ndarray, most: float = np.inf) -> Score:
+    """Return the geometric mean of each fold's positive score, with the t interval of their logarithms."""
+    logs = np.log(values)
+    if np.ptp(logs) == 0:
+        return Score(values[0], reason="an interval needs two folds with different scores")
+    low, high = np.exp(stats.ttest_1samp(logs, 0).confidence_interval(1 - ALPHA))
+    return Score(np.exp(logs.mean()), low, min(high, most))

@@ -1,9 +1,29 @@
-"""Tests of a difference between two methods on the same subjects."""
+"""Tests of a difference between two methods on the same subjects. All are two-sided."""
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 from statsmodels.stats.multitest import multipletests
+
+ALPHA = 0.05
+SHARED_TRAINING = 2
+"""By how much pooling folds can raise a score's variance. Each subject trains the model that tests another,
+and the reverse, so a chance likeness between two subjects counts twice."""
+GRID = 2**16
+
+
+def alpha_for(folds: int) -> float:
+    """Return the α at which an interval for independent subjects covers 95 %, once `folds` are pooled."""
+    return float(2 * stats.norm.sf(stats.norm.isf(ALPHA / 2) * _widening(folds)))
+
+
+def p_for(folds: int, p: float) -> float:
+    """Return a p that took the subjects to be independent, as it is once `folds` are pooled."""
+    return float(2 * stats.norm.sf(stats.norm.isf(p / 2) / _widening(folds)))
+
+
+def _widening(folds: int) -> float:
+    return SHARED_TRAINING**0.5 if folds > 1 else 1.0
 
 
 def placements(true: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -14,39 +34,50 @@ def placements(true: np.ndarray, scores: np.ndarray) -> np.ndarray:
     return np.where(positive, shares, 1 - shares)
 
 
-def auc_variance(true: np.ndarray, shares: np.ndarray, subjects: np.ndarray) -> float:
-    """Return the variance of an AUC from its `placements`, or of a difference from theirs.
+def sign_flip_test(differences: np.ndarray, subjects: np.ndarray) -> float:
+    """Return the share of all ways to flip whole subjects' signs that give a sum as far from 0, or further.
 
-    This is Obuchowski's (1997) estimate for clustered rows. With one row a subject it is DeLong's (1988).
+    Subjects' sums are rounded to a grid, on which the ways can be counted at any number of subjects.
     """
-    owner, distinct = pd.factorize(subjects)
-    sums, variance = [], 0.0
-    for side in (true == 1, true == 0):
-        having = len(np.unique(owner[side]))
-        if having < 2:
-            return np.nan
-        sums.append(np.bincount(owner[side], shares[side] - shares[side].mean(), len(distinct)) / side.sum())
-        variance += having / (having - 1) * sums[-1] @ sums[-1]
-    return float(variance + 2 * len(distinct) / (len(distinct) - 1) * sums[0] @ sums[1])
+    sums = np.bincount(pd.factorize(subjects)[0], differences).round(12)
+    steps = np.rint(GRID * sums / (np.abs(sums).sum() or 1)).astype(int)
+    # chances[k] is the chance that the steps that come out positive add up to k.
+    chances = np.zeros(1 + min(steps[steps > 0].sum(), -steps[steps < 0].sum()))
+    chances[0] = 1
+    for step in np.abs(steps[steps != 0]):
+        chances[step:] += chances[:-step]
+        chances /= 2
+    return min(1.0, 2 * float(chances.sum()))
 
 
-def delong(true: np.ndarray, ours: np.ndarray, theirs: np.ndarray, subjects: np.ndarray) -> float:
-    """Return the two-sided p of equal AUCs, or NaN if the subjects give no variance to judge by."""
-    if len(np.unique(true)) < 2:
-        return np.nan
-    differences = placements(true, ours) - placements(true, theirs)
-    difference, variance = differences[true == 1].mean(), auc_variance(true, differences, subjects)
-    if not variance > 1e-20:
-        return 1.0 if variance + abs(difference) < 1e-12 else np.nan
-    return float(2 * stats.norm.sf(abs(difference) / np.sqrt(variance)))
+def auc_test(true: np.ndarray, ours: np.ndarray, theirs: np.ndarray, subjects: np.ndarray) -> float:
+    """Return the p of equal AUCs, over all ways to swap the two methods' ranks of whole subjects.
+
+    The difference in AUC is a sum with a term for each row, whose sign a swap flips. The p is at least the
+    chance that arbitrary labels come out sorted, one way or the other.
+    """
+    ranks = np.concatenate([stats.rankdata(ours), stats.rankdata(theirs)])
+    own, other = placements(np.tile(true, 2), ranks).reshape(2, -1)
+    class_size = np.where(true == 1, (true == 1).sum(), (true == 0).sum())
+    m, n = (len(np.unique(subjects[true == label])) for label in (0, 1))
+    return max(sign_flip_test((own - other) / class_size, subjects), 2 / special.binom(m + n, m))
 
 
-def paired_t(ours: np.ndarray, theirs: np.ndarray, subjects: np.ndarray) -> float:
-    """Return the two-sided p of equal means, with each subject's rows averaged first."""
-    differences = pd.Series(ours - theirs).groupby(subjects).mean().dropna()
-    if differences.nunique() < 2:
-        return np.nan if differences.any() or differences.empty else 1.0
-    return float(stats.ttest_1samp(differences, 0).pvalue)
+def rmse_test(true: np.ndarray, ours: np.ndarray, theirs: np.ndarray, subjects: np.ndarray) -> float:
+    """Return the p of equal RMSE, over all ways to swap the two methods' predictions of whole subjects.
+
+    That is exact only if both methods' errors have one shape. If one makes rare large errors, which a small
+    sample misses, it would seem better. So the p is raised, by less the more subjects there are.
+    """
+    p = sign_flip_test(((ours - true) ** 2 - (theirs - true) ** 2) / true.var(), subjects)
+    z = stats.norm.isf(max(p / 2, np.finfo(float).tiny))
+    return float(2 * stats.norm.sf(z / (1 + 2 * z / len(np.unique(subjects)))))
+
+
+def fold_test(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """Return the p of a paired t-test on the logarithms of each fold's score, or NaN if nothing varies."""
+    differences = np.log(ours / theirs)
+    return float(stats.ttest_1samp(differences, 0).pvalue) if np.ptp(differences) > 0 else np.nan
 
 
 def holm(p: pd.Series) -> pd.Series:

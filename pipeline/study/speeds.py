@@ -1,54 +1,62 @@
-"""Whether one group ages faster than another.
+"""Whether one group ages faster than another. A pace has a sign, so noise widens it but adds nothing."""
 
-The noise in z2 − z1 is the same at any interval, so ‖Δz‖ grows as the interval shrinks. Groups whose
-follow-up differs would differ in ‖Δz‖ for that reason alone.
-"""
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
+from statsmodels.regression.linear_model import OLS
 
-from .scores import LEVEL
+from .significance import ALPHA
 
-DEGREE = 3
-"""Of the polynomial in log interval."""
-UNKNOWN = dict.fromkeys(("ratio", "ci_low", "ci_high", "p"), np.nan)
+MIN_PER_GROUP = 3
+CURVED_FROM = 50
 
 
-def adjusted_ratio(pairs: pd.DataFrame) -> dict[str, float]:
-    """Return group 1's speed over group 0's at equal interval and age, with its interval and p.
+class Difference(NamedTuple):
+    """Group 1's pace less group 0's, over so many `subjects`. `reason` says why the numbers are NaN."""
 
-    log speed is regressed on the group, the interval, the age and the fold, whose encoder has its own scale.
-    The standard error is the jackknife's over subjects. All is NaN if the groups' intervals do not overlap.
+    subjects: int = 0
+    difference: float = np.nan
+    ci_low: float = np.nan
+    ci_high: float = np.nan
+    p: float = np.nan
+    reason: str = ""
+
+
+def pace_difference(people: pd.DataFrame) -> Difference:
+    """Compare two groups' mean paces at equal age and in the same fold, by least squares.
+
+    Noise and follow-up set how far each pace scatters, so the error is HC3, which assumes no common
+    variance, with the degrees of freedom of the smaller group.
 
     Args:
-        pairs: `speed`, `group` (0 or 1), `interval`, `age`, `fold` and `person`.
+        people: a row for each person, with `pace`, `group` (0 or 1), `fold` and `age`, which may be NaN.
     """
-    pairs = pairs[pairs.speed > 0]
-    if pairs.groupby("group").person.nunique().reindex([0, 1], fill_value=0).min() < 2:
-        return UNKNOWN
-    span, age = np.log(pairs.interval.round(4)), pairs.age.fillna(pairs.age.mean()).fillna(0)
-    if span.groupby(pairs.group).min().max() > span.groupby(pairs.group).max().min():
-        return UNKNOWN
-    powers = np.vander(span - span.mean(), DEGREE + 1)
-    others = np.column_stack([powers, age - age.mean(), pairs.age.isna(), pd.get_dummies(pairs.fold)])
-    terms, y = np.column_stack([pairs.group, others]).astype(float), np.log(pairs.speed.to_numpy())
-    rank = np.linalg.matrix_rank(terms)
-    if rank == np.linalg.matrix_rank(terms[:, 1:]) or pairs.person.nunique() <= rank:
-        return UNKNOWN
+    has_ages = people.age.notna().any()
+    if has_ages:
+        people = people.dropna(subset="age")
+    people = people[people.fold.duplicated(keep=False)]
+    count, smaller = len(people), min((people.group == 0).sum(), (people.group == 1).sum())
+    if smaller < MIN_PER_GROUP:
+        needs = "a pace and an age" if has_ages else "a pace"
+        return Difference(count, reason=f"each group needs {MIN_PER_GROUP} subjects with {needs}")
+    ages = people.age.groupby(people.group)
+    if ages.min().max() > ages.max().min():
+        return Difference(count, reason="the groups have no age in common")
 
-    def effect(gram: np.ndarray, moments: np.ndarray) -> float:
-        return float((np.linalg.pinv(gram, 1e-13, hermitian=True) @ moments)[0])
-
-    gram, moments = terms.T @ terms, terms.T @ y
-    whole = effect(gram, moments)
-    without = np.array(
-        [
-            effect(gram - terms[own].T @ terms[own], moments - terms[own].T @ y[own])
-            for own in pairs.groupby("person").indices.values()
-        ]
-    )
-    error = np.sqrt((len(without) - 1) * np.mean((without - whole) ** 2))
-    spread = stats.t(len(without) - 1)
-    low, high = np.exp(whole + error * np.array(spread.interval(LEVEL)))
-    return {"ratio": np.exp(whole), "ci_low": low, "ci_high": high, "p": 2 * spread.sf(abs(whole) / error)}
+    columns = [people.group, pd.get_dummies(people.fold)]
+    if people.age.nunique() > 1:
+        age = (people.age - people.age.mean()) / people.age.std()
+        columns += [age, age**2] if count >= CURVED_FROM and age.nunique() > 2 else [age]
+    terms = np.column_stack(columns).astype(float)
+    leverage = (terms * np.linalg.pinv(terms).T).sum(1)
+    if np.linalg.matrix_rank(terms) < terms.shape[1] or leverage.max() > 1 - 1e-9:
+        return Difference(count, reason="the group cannot be told apart from the fold and the age")
+    fit = OLS(people.pace.to_numpy(), terms).fit(cov_type="HC3")
+    if fit.bse[0] < 1e-9:
+        return Difference(count, reason="the paces do not vary within the groups")
+    difference = fit.params[0]
+    spread = stats.t(min(smaller - 1, fit.df_resid), scale=fit.bse[0])
+    low, high = difference + np.array(spread.interval(1 - ALPHA))
+    return Difference(count, difference, low, high, 2 * spread.sf(abs(difference)))

@@ -1,17 +1,28 @@
-"""The report of cohorts that lack what most have. The stored predictions are random numbers."""
+"""The report of stored predictions and z that each test chooses. Unless it does, they are random numbers."""
 
+import html
+import math
+from unittest.mock import Mock
+
+import nibabel
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy import stats
 
+from lne.models import Encoder
 from lne.pipeline.model import write_tensors
-from lne.pipeline.study import scores
+from lne.pipeline.pace import NO_AXIS
+from lne.pipeline.study import pictures, prose, report
+from lne.pipeline.study.brains import Brains
 from lne.pipeline.study.design import Design
+from lne.pipeline.study.outcome import Outcome
 from lne.pipeline.study.report import write_report
 from lne.pipeline.study.settings import Settings
 from lne.pipeline.study.splits import draw_split, units_of
 from lne.pipeline.study.targets import parse_targets, task_of
+from lne.preprocessing.template import grid_affine
 
 AGES = np.linspace(12, 24, 16)
 CASES = {
@@ -22,26 +33,53 @@ CASES = {
 }
 
 
+@pytest.fixture
+def stored(rng, tmp_path, monkeypatch):
+    """Store a study's work, and return its design and tasks.
+
+    `predict(method, y)` gives a head's outputs, `z(method, fold)` the embeddings, and `years` the typical
+    year of each (method, fold) that has an ageing axis.
+    """
+
+    def store(cohort, targets, methods, *, visit=(), reference=None, folds=2, predict=None, z=None, years=()):
+        tasks = [task_of(target, cohort) for target in parse_targets(targets, visit, reference)]
+        split = folds
+        if isinstance(folds, int):
+            split = draw_split(cohort, tasks, units_of(cohort, None), folds, 0.1, 0)
+        design = Design(tmp_path, cohort, split, Settings({"device": "cpu"}, None), "drawn")
+        for job in design.jobs(tasks, methods, None, finetune=True):
+            place = job.place
+            for task, sides, encoder in job.missing():
+                tested = task.examples[sides == "test"]
+                outputs = (
+                    predict(place.method, tested.y.to_numpy()) if predict else rng.normal(size=len(tested))
+                )
+                tuned = rng.normal(size=(tested.person.nunique(), 8))
+                result = {"predicted": torch.tensor(outputs), "z": torch.tensor(tuned)}
+                write_tensors(result, place.head(task, encoder))
+            place.embeddings.parent.mkdir(parents=True, exist_ok=True)
+            np.save(
+                place.embeddings,
+                z(place.method, place.fold) if z else rng.normal(size=(len(cohort.scans), 8)),
+            )
+        monkeypatch.setattr(Design, "year", lambda _, fold, method: dict(years).get((method, fold)))
+        return design, tasks
+
+    return store
+
+
+def page_of(design, tasks, final_scores=()):
+    write_report(design, tasks, final_scores)
+    return html.unescape((design.out / "report.html").read_text(encoding="utf-8"))
+
+
 @pytest.mark.parametrize(
     ("columns", "targets", "visit", "methods", "folds", "says"), CASES.values(), ids=CASES
 )
-def test_the_report_says_what_there_is(
-    make_cohort, rng, tmp_path, monkeypatch, columns, targets, visit, methods, folds, says
+def test_the_report_says_what_there_is_and_why_a_cell_is_empty(
+    make_cohort, stored, tmp_path, columns, targets, visit, methods, folds, says
 ):
-    monkeypatch.setattr(scores, "RESAMPLES", 100)
-    cohort = make_cohort([2] * 16, **columns)
-    tasks = [task_of(target, cohort) for target in parse_targets(targets, visit, None)]
-    split = draw_split(cohort, tasks, units_of(cohort, None), folds, 0.1, 0)
-    design = Design(tmp_path, cohort, split, Settings({"device": "cpu"}, None), "drawn")
-    for job in design.jobs(tasks, methods, None, finetune=True):
-        for task, sides, encoder in job.missing():
-            tested = task.examples.person[sides == "test"]
-            result = {"predicted": torch.randn(len(tested)), "z": torch.randn(tested.nunique(), 8)}
-            write_tensors(result, job.place.head(task, encoder))
-        job.place.embeddings.parent.mkdir(parents=True, exist_ok=True)
-        np.save(job.place.embeddings, rng.normal(size=(32, 8)))
-    write_report(design, tasks)
-    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    page = page_of(*stored(make_cohort([2] * 16, **columns), targets, methods, visit=visit, folds=folds))
     assert says in page
     assert not any(word in page for word in (" nan", ">nan", " None", "simulated"))
     assert set(pd.read_csv(tmp_path / "predictions.csv").method) == {
@@ -50,3 +88,170 @@ def test_the_report_says_what_there_is(
         "voxels",
         "covariates",
     }
+    for path in [tmp_path / "results.csv", tmp_path / "predictions.csv", *tmp_path.glob("tables/*.csv")]:
+        table = pd.read_csv(path)
+        assert table.drop(columns="reason").isna().any(axis=1).equals(table.reason.notna()), path
+        if path.name != "predictions.csv":
+            assert all(reason in page for reason in table.reason.dropna()), path
+
+
+def one_test_fold(cohort, count):
+    return pd.Series(["1"] * count + ["validation"] * 2 + ["train"] * 6, cohort.person.index)
+
+
+@pytest.mark.parametrize(("count", "wins"), [(7, False), (30, True)])
+def test_a_perfect_control_wins_only_with_enough_subjects(make_cohort, stored, rng, count, wins):
+    def predict(method, y):
+        return rng.normal(0, 0.01, len(y)) + (y - 0.5) * (1 if method == "voxels" else -1)
+
+    cohort = make_cohort([2] * (count + 8), dx=np.resize(["a", "b"], count + 8))
+    design, (task,) = stored(cohort, ["dx=a,b"], ["lne"], folds=one_test_fold(cohort, count), predict=predict)
+    outcome = Outcome(task, design)
+    is_notice, text = prose.control_verdict(outcome)
+    assert is_notice
+    assert ("A control wins" in text, "is significant (corrected p < 0.001)" in text) == (wins, wins)
+    # Arbitrary labels come out sorted, one way or the other, this often.
+    assert outcome.comparisons.p.min() == pytest.approx(2 / math.comb(count, count // 2))
+    assert (outcome.results.ci_high > outcome.results.ci_low)[outcome.results.reason == ""].all()
+
+
+def test_the_lead_is_said_to_be_ahead_only_of_controls_that_it_clearly_beats(make_cohort, stored, rng):
+    def predict(method, y):
+        return y + rng.normal(0, {"lne": 0.1, "voxels": 0.35}.get(method, 50), len(y))
+
+    cohort = make_cohort([2] * 48, dx=["a", "b"] * 24)
+    design, (task,) = stored(cohort, ["dx=a,b"], ["lne"], folds=one_test_fold(cohort, 40), predict=predict)
+    outcome = Outcome(task, design)
+    assert "guessing" not in prose.answer(outcome)[0]
+    assert prose.control_verdict(outcome)[1].startswith("Frozen lne is not clearly better than voxels.")
+
+
+def test_pooled_folds_get_wider_intervals_and_larger_ps_than_one_fold(make_cohort, stored, tmp_path):
+    cohort, found = make_cohort([2] * 48, dx=["a", "b"] * 24), []
+    for first in ("1", "2"):
+        split = one_test_fold(cohort, 40).where(np.arange(48) >= 20, first)
+        design, (task,) = stored(
+            cohort, ["dx=a,b"], ["lne"], folds=split, predict=lambda method, y: y * (method == "lne")
+        )
+        outcome = Outcome(task, design)
+        found.append([outcome.value("lne", "frozen", "auc").ci_low, outcome.comparisons.p[0]])
+        for path in tmp_path.rglob("*.pt"):
+            path.unlink()
+    (low, p), (pooled_low, pooled_p) = found
+    assert pooled_low < low
+    assert stats.norm.isf(pooled_p / 2) == pytest.approx(stats.norm.isf(p / 2) / 2**0.5)
+
+
+def test_paces_are_signed_in_years_and_only_of_folds_with_an_axis(make_cohort, stored, rng):
+    cohort = make_cohort([3] * 66, dx=["a", "b"] * 33, age=rng.uniform(60, 80, 66))
+    years = {("lne", "1"): 0.5, ("lne", "2"): 4.0, **{("lssl", fold): 1.0 for fold in "123"}}
+    is_b = (cohort.scans.dx == "b").to_numpy()
+
+    def z(method, fold):
+        # Group b ages more slowly, though its noise makes its Δz far longer.
+        values = rng.normal(size=(198, 8)) * np.where(is_b, 30, 1)[:, None]
+        position = cohort.scans.years * np.where(is_b, 0.6, 1) + rng.normal(0, 0.05, 198)
+        values[:, 0] = position * years.get((method, fold), -100)
+        return values
+
+    design, tasks = stored(cohort, ["dx=a,b"], ["lne", "lssl", "ae"], folds=3, z=z, years=years)
+    page = page_of(design, tasks)
+    speeds = pd.read_csv(design.out / "tables/speeds.csv", index_col="method")
+    assert speeds.difference[["lne", "lssl"]].tolist() == pytest.approx([-0.4, -0.4], abs=0.03)
+    assert speeds.loc["lne", ["folds", "subjects"]].tolist() == [2, design.split.isin(["1", "2"]).sum()]
+    assert (speeds.reason[["ae", "random"]] == NO_AXIS).all()
+    assert f"not compared for ae, random: {NO_AXIS}" in page
+    assert (design.out / "figures/dx_speeds.svg").exists()
+
+    sc = pd.read_csv(design.out / "results.csv").query("metric == 'sc'").set_index("method")
+    assert sc.value.isna().to_dict() == {"lne": True, "ae": False, "lssl": False, "random": False}
+    assert "only 2 of 3 folds have an ageing axis" in page
+
+
+def test_neighbourhoods_are_tested_only_between_encoders_of_one_kind(make_cohort, stored):
+    years = {(method, fold): 1.0 for method in ("lne", "lssl") for fold in "12"}
+    cohort = make_cohort([2] * 16, age=AGES)
+    design, (task,) = stored(cohort, ["age"], ["lne", "lssl", "ae"], years=years)
+    tests = Outcome(task, design).comparisons.query("metric == 'sc'").set_index("method")
+    assert tests.p.notna().to_dict() == {"ae": False, "lssl": True, "random": False}
+    assert "only one of the two has an ageing axis" in tests.reason["ae"]
+
+
+def test_probability_is_for_the_cohorts_share_of_the_classes(make_cohort, stored):
+    cohort = make_cohort([2] * 20, dx=["a", "a", "a", "b"] * 5)
+    design, (task,) = stored(cohort, ["dx=a,b"], ["ae"], predict=lambda _, y: y * np.log(3))
+    outcome = Outcome(task, design)
+    rows = outcome.predictions().query("method == 'ae'").groupby("true")[["predicted", "probability"]].mean()
+    # No evidence leaves the share of 1 in 4, and evidence of 3 to 1 evens those odds.
+    np.testing.assert_allclose(rows, [[0.5, 0.25], [0.75, 0.5]])
+    assert "25 % of subjects are b" in prose.probability_note(outcome)
+
+
+@pytest.mark.parametrize(
+    ("methods", "final", "lead"),
+    [(["lssl", "lne"], "lssl", "lne"), (["lssl", "ae"], "lssl", "lssl"), (["lssl", "ae"], "vae", "ae")],
+)
+def test_tests_are_against_lne_or_the_final_model(make_cohort, stored, monkeypatch, methods, final, lead):
+    design, (task,) = stored(make_cohort([2] * 16, age=AGES), ["age"], methods)
+    monkeypatch.setattr(Design, "lead", property(lambda _: final))
+    assert set(Outcome(task, design).comparisons.against) == {lead}
+
+
+def test_no_page_or_figure_shows_a_scanners_own_name(make_cohort, stored, tmp_path):
+    scanners = ["Prisma SN77001"] * 16 + ["Trio SN77002"] * 13 + ["Skyra SN77003"]
+    cohort = make_cohort([2] * 30, age=np.arange(30.0) + 50, scanner=scanners)
+    targets = ["age", "scanner=trio sn77002,Prisma SN77001"]
+    design, tasks = stored(cohort, targets, ["ae"], reference="scanner=Prisma SN77001")
+    page = page_of(design, tasks, [f"{task.target}: a score." for task in tasks])
+    for text in [page, *(f"{path} {path.read_text('utf-8')}" for path in tmp_path.glob("figures/*"))]:
+        assert "sn7700" not in text.casefold()
+    assert "scanner=scanner 2,scanner 1: a score" in page
+    assert "<th>scanner 1 (n = " in page
+    key = pd.read_csv(tmp_path / "tables/by_scanner.csv").groupby("shown_as").scanner.first()
+    assert key.tolist() == ["Prisma SN77001", "Trio SN77002", "Skyra SN77003"]
+
+
+def test_brains_are_written_only_if_they_age_like_the_scans_and_stale_files_go_last(
+    make_cohort, stored, rng, tmp_path, monkeypatch
+):
+    (base, ageing), ages = rng.normal(size=(2, 64, 64, 64)).astype(np.float32), np.array([14.0, 22])
+    images = [str(tmp_path / f"{number}.nii") for number in range(8)]
+    for image, age in zip(images, AGES[::2], strict=True):
+        nibabel.Nifti1Image(base + np.float32(age / 200) * ageing, grid_affine()).to_filename(image)
+    design, tasks = stored(make_cohort([2] * 8, age=AGES[::2], image=images), ["age"], ["ae"], folds=1)
+    decoded = {"all": ages[:, None, None, None] * ageing}
+    monkeypatch.setattr(pictures, "stored_decoder", lambda run: torch.nn.Identity())
+    monkeypatch.setattr(pictures, "read_encoder", lambda weights: Encoder())
+    monkeypatch.setattr(pictures, "synthetic_brains", lambda *_: Brains(ages, decoded))
+    monkeypatch.setattr(pictures, "of_task", lambda outcome: [])
+    old = [tmp_path / "brains/all_age-99.nii.gz", tmp_path / "figures/dx_speeds.svg"]
+    mine = tmp_path / "figures/arrows_for_the_poster.svg"
+    for path in [*old, mine]:
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+
+    with monkeypatch.context() as broken:
+        broken.setattr(report, "write_page", Mock(side_effect=OSError("the disk is full")))
+        with pytest.raises(OSError, match="full"):
+            write_report(design, tasks)
+    assert all(path.exists() for path in old)
+
+    assert "correlates at 1.00" in page_of(design, tasks)
+    assert not any(path.exists() for path in old)
+    assert len(list(tmp_path.glob("brains/*"))) == 4
+    change = nibabel.load(tmp_path / "brains/all_less-youngest_age-22.nii.gz")
+    np.testing.assert_allclose(change.affine, grid_affine())
+    np.testing.assert_allclose(change.get_fdata(), 8 * ageing, atol=1e-4)
+
+    decoded["all"] = rng.normal(size=(2, 64, 64, 64))
+    assert "has not learned the anatomy" in page_of(design, tasks)
+    assert not (tmp_path / "brains").exists()
+    assert {path.name for path in tmp_path.glob("figures/*")} == {mine.name}
+
+
+def test_the_methods_say_what_a_forecast_was_made_from(make_cohort, stored):
+    cohort = make_cohort([2] * 16, conversion=["sMCI", "pMCI"] * 8)
+    design, (task,) = stored(cohort, ["conversion=sMCI,pMCI"], ["ae"])
+    paragraph = prose.methods_paragraph(design, [Outcome(task, design)])
+    assert "first pair of visits during MCI, aligned with no later scan" in paragraph
+    assert "were averaged" not in paragraph

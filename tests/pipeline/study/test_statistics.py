@@ -1,5 +1,7 @@
 """Each statistic against a library, a slow second version, a published value or a known truth."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,45 +15,48 @@ from lne.pipeline.preprocess.volumes import read_volume
 from lne.pipeline.study import scores
 from lne.pipeline.study.brains import Brains, fidelity, group_path
 from lne.pipeline.study.predictions import age_matched
-from lne.pipeline.study.significance import auc_variance, delong, holm, paired_t, placements
-from lne.pipeline.study.speeds import adjusted_ratio
-
-
-def first(found):
-    return {name: values[0] for name, values in found.items()}
+from lne.pipeline.study.significance import auc_test, holm, placements, rmse_test, sign_flip_test
+from lne.pipeline.study.speeds import pace_difference
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_scores_of_a_resample_are_scikit_learns(seed):
+def test_scores_are_scikit_learns(seed):
     rng = np.random.default_rng(seed)
-    counts, label = rng.integers(0, 4, 50), (rng.random(50) < 0.3).astype(float)
-    logits, true = (label + rng.normal(size=50) - 0.5).round(1), rng.normal(1e6, 10, 50)
+    people, y = rng.integers(0, 25, 50), (rng.random(50) < 0.3).astype(float)
+    logits, true = (y + rng.normal(size=50) - 0.5).round(1), rng.normal(1e6, 10, 50)
     guess = true + rng.normal(2, 5, 50)
-    y, s, t, g = (np.repeat(each, counts) for each in (label, logits, true, guess))
-    assert first(scores.classification(label, logits)(counts[None])) == pytest.approx(
+    found = scores.classification(y, logits, people) | scores.regression(true, guess, people)
+    assert {name: score.value for name, score in found.items()} == pytest.approx(
         {
-            "bacc": metrics.balanced_accuracy_score(y, s > 0),
-            "auc": metrics.roc_auc_score(y, s),
-            "f1": metrics.f1_score(y, s > 0),
+            "bacc": metrics.balanced_accuracy_score(y, logits > 0),
+            "auc": metrics.roc_auc_score(y, logits),
+            "f1": metrics.f1_score(y, logits > 0),
+            "r2": metrics.r2_score(true, guess),
+            "rmse": metrics.root_mean_squared_error(true, guess),
+            "mae": metrics.mean_absolute_error(true, guess),
         }
     )
-    assert first(scores.regression(true, guess)(counts[None])) == pytest.approx(
-        {
-            "r2": metrics.r2_score(t, g),
-            "rmse": metrics.root_mean_squared_error(t, g),
-            "mae": metrics.mean_absolute_error(t, g),
-        }
-    )
+    assert all(score.ci_low < score.value < score.ci_high for score in found.values())
 
 
-def test_an_interval_is_the_t_interval_and_more_scans_of_the_same_people_do_not_narrow_it(rng):
-    values, people = rng.normal(size=400), np.arange(400)
-    once = scores.with_intervals(scores.means(x=values), people)
-    expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert [once.ci_low[0], once.ci_high[0]] == pytest.approx(list(expected), abs=0.008)
-    pd.testing.assert_frame_equal(
-        scores.with_intervals(scores.means(x=values.repeat(5)), people.repeat(5)), once
-    )
+@pytest.mark.parametrize("score", [scores.classification, scores.regression])
+def test_more_scans_of_the_same_people_do_not_narrow_an_interval(rng, score):
+    true = (np.arange(40) % 3 == 0).astype(float)
+    rows = true, true - 0.5 + rng.normal(size=40), np.arange(40)
+    once, often = score(*rows), score(*(each.repeat(5) for each in rows))
+    for metric in once:
+        assert often[metric][:3] == pytest.approx(once[metric][:3])
+
+
+def test_with_many_subjects_an_interval_is_no_wider_than_the_bootstraps(rng):
+    true = rng.normal(size=1000)
+    errors, label = rng.normal(size=1000), (true > 0).astype(float)
+    found = scores.regression(true, true + errors, np.arange(1000))["mae"]
+    expected = stats.bootstrap([np.abs(errors)], np.mean, method="percentile", random_state=0)
+    assert found[1:3] == pytest.approx(tuple(expected.confidence_interval), abs=0.005)
+    found = scores.classification(label, label + errors, np.arange(1000))["auc"]
+    error = scores.auc_variance(label, placements(label, label + errors), np.arange(1000)) ** 0.5
+    assert found.ci_high - found.ci_low == pytest.approx(2 * 1.96 * error, rel=0.05)
 
 
 def test_the_auc_and_its_error_on_hanley_and_mcneils_ratings():
@@ -60,46 +65,51 @@ def test_the_auc_and_its_error_on_hanley_and_mcneils_ratings():
     true = np.repeat([0, 1], [58, 51])
     shares = placements(true, ratings)
     assert shares[true == 1].mean() == pytest.approx(0.8932, abs=5e-5)
-    assert auc_variance(true, shares, np.arange(109)) ** 0.5 == pytest.approx(0.0307, abs=5e-5)
+    assert scores.auc_variance(true, shares, np.arange(109)) ** 0.5 == pytest.approx(0.0307, abs=5e-5)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_delongs_test_is_the_one_from_every_pair_of_cases(seed):
+@pytest.mark.parametrize("seed", range(3))
+def test_the_auc_test_counts_every_swap_of_whole_subjects(seed):
     rng = np.random.default_rng(seed)
-    true = np.repeat([0, 1], [30, 17])
-    both = (true + rng.normal(size=47) + rng.normal(size=(2, 47))).round(1)
-    wins = np.heaviside(both[:, true == 1, None] - both[:, None, true == 0], 0.5)
-    covariance, contrast = np.cov(wins.mean(2)) / 17 + np.cov(wins.mean(1)) / 30, np.array([1, -1])
-    chi_square = (contrast @ wins.mean((1, 2))) ** 2 / (contrast @ covariance @ contrast)
-    assert delong(true, *both, np.arange(47)) == pytest.approx(stats.chi2.sf(chi_square, 1))
-    assert delong(true.repeat(3), *both.repeat(3, 1), np.arange(47).repeat(3)) == pytest.approx(
-        stats.chi2.sf(chi_square, 1)
+    people = np.repeat(range(8), [1, 2, 1, 3, 1, 1, 2, 2])
+    true = rng.permutation(13) % 2
+    ranks = stats.rankdata(([[1.5], [0]] * true + rng.normal(size=(2, 13))).round(1), axis=1)
+    differences = []
+    for swapped in itertools.product([False, True], repeat=8):
+        both = np.where(np.array(swapped)[people], ranks[::-1], ranks)
+        ours, theirs = np.heaviside(both[:, true == 1, None] - both[:, None, true == 0], 0.5).mean((1, 2))
+        differences.append(abs(ours - theirs))
+    expected = np.mean(np.array(differences) >= differences[0] - 1e-9)
+    assert auc_test(true, *ranks, people) == pytest.approx(expected)
+
+
+def test_the_sign_flip_test_is_scipys_on_subjects_sums_and_reaches_far_into_the_tail(rng):
+    differences = rng.normal(0.3, 1, (12, 3))
+    expected = stats.permutation_test([differences.sum(1)], np.sum, permutation_type="samples").pvalue
+    assert sign_flip_test(differences.ravel(), np.arange(12).repeat(3)) == pytest.approx(expected, abs=1e-3)
+    signs = np.repeat([1.0, -1], [150, 50])
+    assert sign_flip_test(signs, np.arange(200)) == pytest.approx(
+        stats.binomtest(50, 200).pvalue, rel=1e-6, abs=0
     )
 
 
-def test_delongs_test_keeps_its_level_when_visits_share_a_subject(rng):
-    people, found = np.arange(80).repeat(5), []
-    for _ in range(500):
-        true = (rng.normal(size=80)[people] + 0.5 * rng.normal(size=400) > 0).astype(int)
-        both = true + rng.normal(size=(2, 80))[:, people] + 0.3 * rng.normal(size=(2, 400))
-        found.append([delong(true, *both, units) for units in (people, np.arange(400))])
+def test_the_auc_test_keeps_its_level_when_visits_share_a_subject(rng):
+    people, found = np.arange(30).repeat(5), []
+    for _ in range(300):
+        true = (rng.normal(size=30)[people] + 0.5 * rng.normal(size=150) > 0).astype(int)
+        both = true + rng.normal(size=(2, 30))[:, people] + 0.3 * rng.normal(size=(2, 150))
+        found.append([auc_test(true, *both, units) for units in (people, np.arange(150))])
     by_subject, by_visit = (np.array(found) < 0.05).mean(0)
-    assert 0.025 < by_subject < 0.08
+    assert 0.02 < by_subject < 0.08
     assert by_visit > 0.2
 
 
-def test_the_paired_test_is_scipys_on_subjects_means(rng):
-    ours, theirs = rng.normal(size=(2, 20, 3))
-    expected = stats.ttest_rel(ours.mean(1), theirs.mean(1)).pvalue
-    assert paired_t(ours.ravel(), theirs.ravel(), np.arange(20).repeat(3)) == pytest.approx(expected)
-
-
-def test_equal_methods_do_not_differ_and_one_subject_gives_no_p():
-    true, guess, people = np.array([0, 0, 1, 1]), np.array([1.0, 3, 2, 4]), np.arange(4)
-    assert (delong(true, guess, guess, people), paired_t(guess, guess, people)) == (1, 1)
-    assert np.isnan(
-        [delong(true[1:], guess[1:], -guess[1:], people[1:] * 0), paired_t(guess, -guess, 0 * people)]
-    ).all()
+@pytest.mark.parametrize("test", [auc_test, rmse_test])
+def test_equal_methods_do_not_differ_and_a_better_one_does(rng, test):
+    true, people = np.arange(40) % 2.0, np.arange(40)
+    good, bad = true + rng.normal(0, 0.3, 40), rng.normal(0.5, 1, 40)
+    assert test(true, good, good, people) == 1
+    assert test(true, good, bad, people) == test(true, bad, good, people) < 0.001
 
 
 def test_holms_correction_by_hand():
@@ -114,52 +124,45 @@ def test_sc_and_rvrc_on_a_line_by_hand():
     assert revised_variance_ratio(*distances)[0] == pytest.approx(16 / 2)
 
 
-def followed(rng, pace=1.0, noise=1.0, subjects=60):
-    """All pairs of each subject's visits. Group 1 comes back sooner, and drops out sooner."""
-    rows = []
-    for person in range(subjects):
-        group = person % 2
-        years = np.cumsum(rng.uniform(0.4, 1.2, rng.integers(2, 4)) if group else rng.uniform(0.5, 2, 4))
-        z = noise * rng.normal(size=(len(years), 64)) / 8
-        z[:, 0] += years * pace**group * rng.lognormal(0, 0.2)
-        for i, j in zip(*np.triu_indices(len(years), 1), strict=True):
-            span = years[j] - years[i]
-            rows.append(
-                (np.linalg.norm(z[j] - z[i]) / span * (1 + person % 5), group, span, person % 5, person)
-            )
-    table = pd.DataFrame(rows, columns=["speed", "group", "interval", "fold", "person"])
-    return table.assign(age=rng.uniform(60, 80, subjects)[table.person])
+def followed(rng, faster=0.0, subjects=40):
+    """Group 1 is smaller, older, three times as noisy, and drops out sooner. Paces rise with age."""
+    group = (np.arange(subjects) < max(3, subjects // 4)).astype(float)
+    age, follow_up = rng.uniform(60, 80, subjects) + 3 * group, rng.uniform(1, 5, subjects) / 2**group
+    noise = rng.normal(0, 0.2, subjects) + rng.normal(0, 0.4 * 3**group / follow_up)
+    pace = 1 + 0.1 * (age - 70) + faster * group + noise
+    return pd.DataFrame({"pace": pace, "group": group, "age": age, "fold": np.arange(subjects) % 2})
 
 
-def test_groups_that_differ_only_in_follow_up_show_no_difference(rng):
-    cohorts = [followed(rng) for _ in range(120)]
-    found = pd.DataFrame(map(adjusted_ratio, cohorts))
-    unadjusted = [np.log(each.speed).groupby(each.group).mean().diff()[1] for each in cohorts]
-    assert np.exp(np.mean(unadjusted)) > 1.3
-    assert found.ratio.mean() == pytest.approx(1, abs=0.01)
-    assert 0.008 < (found.p < 0.05).mean() < 0.1
+@pytest.mark.parametrize("subjects", [7, 15, 40])
+def test_groups_that_differ_in_noise_follow_up_and_age_show_no_difference(rng, subjects):
+    found = pd.DataFrame(pace_difference(followed(rng, subjects=subjects)) for _ in range(200)).dropna()
+    assert len(found) > 160
+    assert abs(found.difference.mean()) < 3 * found.difference.sem()
+    assert (found.p < 0.05).mean() < 0.07
+    assert found.p.min() > 0.001
 
 
-def test_a_faster_group_is_found_and_the_ratio_is_statsmodels(rng):
-    pairs = followed(rng, pace=2, noise=0.01, subjects=300)
-    found = adjusted_ratio(pairs)
-    assert found["ci_low"] < 2 < found["ci_high"] < 2.3
-    formula = "np.log(speed) ~ group + s + I(s**2) + I(s**3) + age + C(fold)"
-    fit = smf.ols(formula, pairs.assign(s=np.log(pairs.interval))).fit(
-        "pinv", "cluster", {"groups": pairs.person}
-    )
-    assert found["ratio"] == pytest.approx(np.exp(fit.params.group), rel=1e-4)
-    assert [found["ci_low"], found["ci_high"]] == pytest.approx(
-        np.exp(fit.conf_int().loc["group"]).tolist(), rel=0.005
-    )
+def test_a_faster_group_is_found_with_the_interval_of_statsmodels_formula(rng):
+    people = followed(rng, faster=1, subjects=1000)
+    found = pace_difference(people)
+    assert 0.7 < found.ci_low < 1 < found.ci_high < 1.3
+    fit = smf.ols("pace ~ group + age + I(age**2) + C(fold)", people).fit(cov_type="HC3")
+    assert [found.ci_low, found.ci_high] == pytest.approx(fit.conf_int().loc["group"].tolist(), abs=0.002)
 
 
-def test_groups_with_no_interval_in_common_are_not_compared(rng):
-    pairs = followed(rng)
-    assert np.isnan(adjusted_ratio(pairs.assign(interval=2.0 - pairs.group))["ratio"])
-    near = 2.0 - pairs.group + rng.uniform(-0.05, 0.05, len(pairs))
-    assert np.isnan(adjusted_ratio(pairs.assign(interval=near))["ratio"])
-    assert adjusted_ratio(pairs.assign(interval=1.0))["ratio"] > 0
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda people: people[8:], "each group needs 3 subjects"),
+        (lambda people: people.assign(age=people.age + 40 * people.group), "no age in common"),
+        (lambda people: people.assign(fold=people.group), "cannot be told apart from the fold"),
+        (lambda people: people.assign(pace=1.0), "do not vary"),
+    ],
+)
+def test_groups_that_cannot_be_compared_get_a_reason(rng, change, reason):
+    found = pace_difference(change(followed(rng)))
+    assert np.isnan(found[1:5]).all()
+    assert reason in found.reason
 
 
 def test_matching_leaves_age_no_say(rng):
