@@ -1,7 +1,5 @@
-"""What a BIDS folder says of its scans: `scans.tsv`, `sessions.tsv`, `participants.tsv` and sidecars."""
+"""What a BIDS folder says of its scans: `scans.tsv`, `sessions.tsv` and `participants.tsv`."""
 
-import json
-from functools import cache
 from os.path import basename
 from pathlib import Path
 from typing import Any
@@ -12,11 +10,14 @@ from ..errors import RefusalError
 from .cells import dates, numbers
 from .columns import DATES, Choices, describe, interpret, key, read_with, recognise
 from .findings import ROW, Findings, some
+from .scanners import known, without_serials
 from .scans import stem
+from .sidecars import read_json
+from .time_codes import without_time_codes
 from .timing import CLOCKS, has_time
-from .wide import wide_columns
-
-_SCANNER = ("Manufacturer", "ManufacturersModelName", "DeviceSerialNumber")
+from .units import require_unit, require_units
+from .visit_names import named_times
+from .wide import role_columns, wide_columns
 
 
 class BidsFolder:
@@ -41,17 +42,36 @@ class BidsFolder:
         if self.unused:
             role = min(self.unused)
             raise RefusalError(f"No table of {self.root} has a column {self.choices.columns[role]!r}.")
+        scans = without_time_codes(scans, self.findings)
         if "baseline_age" in scans and "date" in self.sessions and "baseline_date" not in scans:
             # The first session may have had no T1-weighted scan.
-            scans["baseline_date"] = scans.subject.map(self.sessions.groupby("subject").date.min())
-        return self._with_sidecars(scans)
+            first = pd.concat([self.sessions, scans]).groupby("subject").date.min()
+            scans["baseline_date"] = scans.subject.map(first)
+            scans["baseline_age"] = scans.baseline_age.mask(scans.subject.isin(self._first_undated(scans)))
+        return scans
 
-    def _interpreted(self, text: pd.DataFrame, name: str, fixed: dict[str, str]) -> pd.DataFrame:
+    def _first_undated(self, scans: pd.DataFrame) -> pd.Series:
+        """Return the subjects whose first session, going by its name, has no time to count ages from."""
+        visits = pd.concat([self.sessions, scans], ignore_index=True)
+        timed = has_time(visits).groupby([visits.subject, visits.session]).transform("any")
+        rank = named_times(visits.session)["rank"]
+        return visits.subject[rank < visits.subject.map(rank[timed].groupby(visits.subject).min())]
+
+    def _about(self, *tables: Path) -> dict[str, Any]:
+        """Return what the JSON files of tables, and the one that they inherit, say of each column."""
+        inherited = self.root / tables[0].name.rpartition("_")[2]
+        paths = dict.fromkeys(path.with_suffix(".json") for path in (inherited, *tables))
+        return {name: each for path in paths for name, each in read_json(path, self.findings).items()}
+
+    def _interpreted(
+        self, text: pd.DataFrame, name: str, fixed: dict[str, str], about: dict[str, Any]
+    ) -> pd.DataFrame:
         keys = {key(each) for each in text} | {""}
         columns = {r: n for r, n in self.choices.columns.items() if key(n) in keys and "*" not in n}
         self.unused -= set(columns)
         taken = recognise(text, self.choices._replace(columns=columns | fixed), name)
         self.findings.notes.append(f"Columns of {name}: {describe(taken)}.")
+        require_units(text, taken, about, name, self.findings)
         return interpret(text, taken, self.choices, self.findings)
 
     def _text(self, role: str, path: Path) -> pd.DataFrame:
@@ -66,9 +86,11 @@ class BidsFolder:
         texts = [self._text(role, path) for path in paths]
         text = pd.concat(texts, ignore_index=True).fillna("")
         fixed = {"subject": "", "image" if role == "session" else "session": ""}
-        table = self._interpreted(text, patterns[0].rpartition("_")[2], fixed)
+        table = self._interpreted(text, patterns[0].rpartition("_")[2], fixed, self._about(*paths))
         table["subject"] = text[ROW].str.replace("/.*", "", regex=True)
-        return table.assign(session=table.session.str.removeprefix("ses-")) if "session" in table else table
+        if "session" in table:
+            table["session"] = table.session.str.removeprefix("ses-")
+        return without_time_codes(table, self.findings)
 
     def _filled(self, scans: pd.DataFrame, table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         """Fill the gaps of `scans` from the row of `table` that has the same `keys`."""
@@ -91,9 +113,9 @@ class BidsFolder:
 
     def _with_participants(self, scans: pd.DataFrame) -> pd.DataFrame:
         text = self._text("subject", self.root / "participants.tsv")
-        people = self._interpreted(text, "participants.tsv", {"image": ""})
+        about = self._about(self.root / "participants.tsv")
+        people = self._interpreted(text, "participants.tsv", {"image": ""}, about)
         people["subject"] = "sub-" + people.subject.str.removeprefix("sub-")
-        self._require_years(text)
         if "session" in people:
             people["session"] = people.session.str.removeprefix("ses-")
             if people.subject.duplicated().any():
@@ -101,7 +123,8 @@ class BidsFolder:
             people = people.drop(columns="session")
         people = people.drop(columns=["years", "days"], errors="ignore")
         for role in CLOCKS:
-            scans = self._with_wide(scans, text, people, role)
+            scans = self._with_wide(scans, text, people, role, about)
+        scans = self._with_wide_scanners(scans, text, people)
         for role in ("age", "date"):
             if role in people:
                 people[f"baseline_{role}"] = people.get(f"baseline_{role}", people.pop(role))
@@ -118,7 +141,7 @@ class BidsFolder:
         return scans
 
     def _with_wide(
-        self, scans: pd.DataFrame, text: pd.DataFrame, people: pd.DataFrame, role: str
+        self, scans: pd.DataFrame, text: pd.DataFrame, people: pd.DataFrame, role: str, about: dict[str, Any]
     ) -> pd.DataFrame:
         """Take a role from a column for each session. A plain `age` that this uses up leaves `people`."""
         pattern, sessions = self.choices.columns.get(role), sorted(set(scans.session))
@@ -128,6 +151,8 @@ class BidsFolder:
         self.unused.discard(role)
         if not columns:
             return scans
+        for name in columns.values():
+            require_unit(role, name, about.get(name), "participants.tsv", self.findings)
         values = {
             session: dates(text[name], text[ROW], self.findings, self.choices.date_order, "--date-order")
             if role in DATES
@@ -147,38 +172,14 @@ class BidsFolder:
         long = [people[["subject", ROW]].assign(session=s, **{role: each}) for s, each in values.items()]
         return self._filled(scans, pd.concat(long, ignore_index=True), ["subject", "session"])
 
-    def _require_years(self, text: pd.DataFrame) -> None:
-        for name, about in self._json(self.root / "participants.json").items():
-            unit = str(about.get("Units", "years")) if isinstance(about, dict) else "years"
-            in_use = name in text and key(name).startswith("age") and self.choices.columns.get("age") != ""
-            if in_use and unit.lower().startswith(("month", "week", "day")):
-                self.findings.problems.append(
-                    f"participants.json gives {name} in {unit}. Convert it to years, or give --column age=."
-                )
-
-    def _json(self, path: Path) -> dict[str, Any]:
-        try:
-            return dict(json.loads(path.read_bytes())) if path.is_file() else {}
-        except (ValueError, TypeError):
-            self.findings.warnings.append(f"{path} is no JSON object, so what it says is not used.")
-            return {}
-
-    def _with_sidecars(self, scans: pd.DataFrame) -> pd.DataFrame:
-        """Take the scanner from each scan's sidecars, which it inherits from the folders above it too."""
-
-        @cache
-        def sidecars(folder: Path) -> list[tuple[set[str], dict[str, Any]]]:
-            suffix = {"t1w": "T1w", "fa": "", "dwi": "dwi"}[self.choices.modality]
-            paths = sorted((self.root / folder).glob(f"*{suffix}.json"), key=lambda path: len(path.name))
-            return [(set(path.stem.split("_")), self._json(path)) for path in paths]
-
-        found: dict[str, list[str]] = {"scanner": [], "field_strength": []}
-        for image in map(Path, scans.image):
-            entities = set(stem(image.name).split("_"))
-            fields: dict[str, Any] = {}
-            for needs, content in (each for folder in reversed(image.parents) for each in sidecars(folder)):
-                fields |= content if needs <= entities else {}
-            found["scanner"].append(" ".join(str(fields[name]) for name in _SCANNER if fields.get(name)))
-            found["field_strength"].append(str(fields.get("MagneticFieldStrength") or ""))
-        wanted = [role for role in found if role not in scans and role not in self.choices.columns]
-        return scans.assign(**{role: found[role] for role in wanted if any(found[role])})
+    def _with_wide_scanners(
+        self, scans: pd.DataFrame, text: pd.DataFrame, people: pd.DataFrame
+    ) -> pd.DataFrame:
+        """Take the scanner and the field strength from columns such as `scanner_ses02`."""
+        for role, read in (("scanner", without_serials), ("field_strength", known)):
+            columns = role_columns(list(text), set(scans.session), self.choices.roles[role])
+            if columns and role not in self.choices.columns:
+                rows = people[["subject", ROW]]
+                long = [rows.assign(session=s, **{role: read(text[name])}) for s, name in columns.items()]
+                scans = self._filled(scans, pd.concat(long, ignore_index=True), ["subject", "session"])
+        return scans

@@ -8,7 +8,7 @@ import pandas as pd
 
 from .findings import Findings
 
-MISSING = ("", "na", "n/a", "nan", "nat", "#n/a", "null", "none", "-", ".")
+MISSING = ("", "na", "n/a", "nan", "nat", "#n/a", "null", "-", ".")
 DATE_ORDERS = {"dmy": "day-first", "mdy": "month-first", "ymd": "year-first"}
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -17,16 +17,27 @@ _MONTH_NUMBERS = {
     for spelling in (name, name[:3], name[:4])
 }
 _TIME_OF_DAY = re.compile(r"[t\s,_]+\d\d?[:_]\d\d.*")
+# No calendar has these, or no scan could have: -4, 999, 0000-00-00, 99/99/9999, 9999-12-31, 1900-01-00.
+_DATE_CODE = re.compile(
+    r"-\d{1,4}(\.0)?|([0789])(\2|[-/.])*|(\d\d?[-/.]\d\d?[-/.])?(0001|1582|1753|2999|8888|9999)([-/.]?\d\d){0,2}"
+    r"|1900-01-00|0?0[/.]0?1[/.]1900|0?1/0?0/1900|00:00:00"
+)
 _EPOCH = date(1970, 1, 1)
 
 
 def present(cells: pd.Series) -> pd.Series:
+    """Return the cells that hold a label. `none` is one, as in drinking: none, low, heavy."""
     return cells[~cells.str.lower().isin(MISSING)]
+
+
+def stated(cells: pd.Series) -> pd.Series:
+    """Return the cells that hold a number, a date, a path or a scanner. `none` is not one."""
+    return cells[~cells.str.lower().isin((*MISSING, "none"))]
 
 
 def numbers(cells: pd.Series, role: str, rows: pd.Series, findings: Findings) -> pd.Series:
     """Parse a column with a decimal point or comma. Missing cells, and ages capped as `89+`, become NaN."""
-    given = present(cells)
+    given = stated(cells)
     if role.endswith("age"):
         given = given[~given.str.endswith("+")]
     plain = given.str.replace(",", ".").str.replace("−", "-")
@@ -43,7 +54,12 @@ def numbers(cells: pd.Series, role: str, rows: pd.Series, findings: Findings) ->
 
 def dates(cells: pd.Series, rows: pd.Series, findings: Findings, order: str | None, option: str) -> pd.Series:
     """Parse a column to days since 1970. Without an `order`, just one must read all of it."""
-    given = present(cells)
+    given = stated(cells)
+    coded = given.isin(
+        [cell for cell in given.unique() if _DATE_CODE.fullmatch(_TIME_OF_DAY.sub("", cell.lower()))]
+    )
+    findings.note_codes(cells.name, rows[given.index[coded]], given[coded])
+    given = given[~coded]
     readings = {cell: _readings(cell) for cell in given.unique()}
     advice = f"Write dates as 2021-03-04, or give {option} {'|'.join(DATE_ORDERS)}."
     open_to_order = {cell: each for cell, each in readings.items() if each and None not in each}

@@ -10,6 +10,7 @@ import pandas as pd
 from ..errors import RefusalError
 from .cells import DATE_ORDERS, dates, numbers
 from .findings import ROW, Findings, some
+from .scanners import SERIAL_NAMES, known, serial_hash, without_serials
 from .table import NoHeaderError, read_table
 
 # A role's own name comes first. Then each group of usual names outranks the groups after it.
@@ -110,20 +111,22 @@ class Choices(NamedTuple):
 def read_with(
     role: str, path: Path, choices: Choices, findings: Findings, sheet: str | None = None, prefix: str = ""
 ) -> pd.DataFrame:
-    """Return the text of the table whose header has a column for `role`."""
-    known = _ROLE_OF | {key(name): each for each, name in choices.columns.items() if name}
+    """Return the text of the table whose header has a column for `role`. Serial numbers are hashed."""
+    role_of = _ROLE_OF | {key(name): each for each, name in choices.columns.items() if name}
 
     def score(cells: list[str]) -> int:
-        roles = {known.get(key(cell)) for cell in cells} - {None}
+        roles = {role_of.get(key(cell)) for cell in cells} - {None}
         return 1000 * len(roles) + min(sum(map(bool, cells)), 999) if role in roles else 0
 
     try:
-        return read_table(path, score, findings, sheet=sheet, prefix=prefix, encoding=choices.encoding)
+        text = read_table(path, score, findings, sheet=sheet, prefix=prefix, encoding=choices.encoding)
     except NoHeaderError:
         raise RefusalError(
             f"{path} has no header row with a column {choices.columns.get(role) or role!r}. It must be CSV, "
             f"TSV or a workbook. If that column has another name, give {choices.option}column {role}=NAME."
         ) from None
+    serials = [name for name in text if key(name) in SERIAL_NAMES]
+    return text.assign(**{name: known(text[name]).map(serial_hash).astype(str) for name in serials})
 
 
 def recognise(names: Iterable[str], choices: Choices, where: object) -> dict[str, str]:
@@ -167,6 +170,10 @@ def interpret(
             roles[role] = numbers(cells, role, text[ROW], findings)
         elif role in DATES:
             roles[role] = dates(cells, text[ROW], findings, choices.date_order, f"{choices.option}date-order")
+        elif role == "scanner":
+            roles[role] = without_serials(cells)
+        elif role == "field_strength":
+            roles[role] = known(cells)
     reserved = {key(role) for role in choices.roles}
     replaced = {name: role for role, name in taken.items() if role in FIRST[:3] or key(name) in reserved}
     table = set_aside(text, [name for name in text if key(name) in reserved and name not in replaced])

@@ -1,25 +1,15 @@
 """Stable and progressive MCI, from the diagnosis at each visit."""
 
+import numpy as np
 import pandas as pd
 
-from .columns import key, set_aside
-from .findings import Findings
+from .columns import set_aside
+from .diagnoses import DEMENTIA, MCI, NORMAL, NOT_UNDERSTOOD, stages
+from .findings import ROW, Findings, some
 from .source import HORIZON_YEARS, Source
 from .timing import DAYS_PER_YEAR
 
 COLUMN = "conversion"
-NORMAL, MCI, DEMENTIA = 0, 1, 2
-_STAGES = {
-    **dict.fromkeys(("cn", "nc", "nl", "hc", "smc", "normal", "control"), NORMAL),
-    **dict.fromkeys(("mci", "emci", "lmci"), MCI),
-    **dict.fromkeys(("ad", "dementia", "demented"), DEMENTIA),
-}
-
-
-def _stages(diagnoses: pd.Series) -> pd.Series:
-    """Older ADNI tables write a change as `MCI to Dementia`."""
-    known = {each: _STAGES.get(key(each.rpartition(" to ")[2])) for each in diagnoses.unique()}
-    return diagnoses.map(known).astype(float)
 
 
 def with_conversion(
@@ -28,13 +18,15 @@ def with_conversion(
     """Label the scans taken during MCI as sMCI or pMCI, counting from the first visit with that diagnosis.
 
     Args:
-        history: `subject`, `diagnosis` and `clock` for every visit, with or without a scan.
+        history: `subject`, `diagnosis`, `ROW` and, if known, `clock` for every visit, with or without a scan.
         clock: a time column of both tables.
     """
     unit = 1 if clock == "years" else DAYS_PER_YEAR
-    visits = (
-        history[["subject"]].assign(stage=_stages(history.diagnosis), when=history[clock] / unit).dropna()
+    diagnosed = history.assign(stage=stages(history.diagnosis), when=history[clock] / unit).dropna(
+        subset="stage"
     )
+    unclear = _not_understood(diagnosed, findings)
+    visits = diagnosed[diagnosed.stage != NOT_UNDERSTOOD]
     # A diagnosis that never changes in anyone is the group at enrolment, which tells nothing of stability.
     if not (visits.stage == MCI).any() or not (visits.groupby("subject").stage.nunique() > 1).any():
         return scans
@@ -48,9 +40,16 @@ def with_conversion(
     start, last_mci, converted = when(MCI, "min"), when(MCI, "max"), when(DEMENTIA, "min")
     reverted = (when(NORMAL, "max") > start) | (last_mci >= converted)
     progressive = converted - start <= horizon + slack
-    stable = converted.isna() & (last_mci - start >= horizon - slack)
-    own, now = _stages(scans.diagnosis), scans[clock] / unit
-    during = ((own == MCI) | (own.isna() & now.between(start, last_mci))) & ~(now >= converted) & ~reverted
+    # A visit without a time may have been the one at which the subject converted or recovered.
+    undated = visits.subject[visits.when.isna() & (visits.stage != MCI)]
+    stable = converted.isna() & (last_mci - start >= horizon - slack) & ~scans.subject.isin(undated)
+    first_unclear = scans.subject.map(unclear.when.fillna(-np.inf).groupby(unclear.subject).min()).astype(
+        float
+    )
+    understood = first_unclear.isna() | (first_unclear >= converted)
+    own, now = stages(scans.diagnosis), scans[clock] / unit
+    during = ((own == MCI) | (own.isna() & now.between(start, last_mci))) & ~(now >= converted)
+    during &= ~reverted & understood
     label = (
         pd.Series("", scans.index, dtype=str).mask(during & progressive, "pMCI").mask(during & stable, "sMCI")
     )
@@ -60,6 +59,21 @@ def with_conversion(
     findings.notes.append(
         f"{COLUMN}, with a horizon of {horizon:g} years: {count.get('pMCI', 0)} subjects are pMCI and "
         f"{count.get('sMCI', 0)} sMCI. {rest} others with MCI have no label: they were followed too briefly, "
-        "converted later, reverted, or have no scan during MCI. Nor has a scan after conversion."
+        "converted later, reverted, have a diagnosis that is undated or not understood, or have no scan "
+        "during MCI. Nor has a scan after conversion."
     )
     return set_aside(scans, [COLUMN]).assign(**{COLUMN: label})
+
+
+def _not_understood(visits: pd.DataFrame, findings: Findings) -> pd.DataFrame:
+    """Return the visits whose diagnosis is not understood, and name those that interrupt a known course."""
+    unclear = visits.stage == NOT_UNDERSTOOD
+    named = visits[unclear & visits.subject.isin(visits.subject[~unclear])]
+    if len(named):
+        first = named.drop_duplicates("diagnosis")
+        words = some((f"{word!r} ({row})" for word, row in zip(first.diagnosis, first[ROW], strict=True)), 12)
+        findings.warnings.append(
+            f"These diagnoses are not understood: {words}. Their {named.subject.nunique()} subjects get no "
+            f"{COLUMN} label, unless they had converted before. Write CN, MCI or dementia, or empty the cell."
+        )
+    return visits[unclear]

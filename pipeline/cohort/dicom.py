@@ -2,22 +2,26 @@
 
 from os.path import isdir
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from .cells import day_of
 from .findings import Findings
 from .scans import is_dicom
+from .time_codes import without_time_codes
 from .timing import has_time
 
 _TAGS = {
-    "date": ["0008|0020"],
-    "scanner": ["0008|0070", "0008|1090", "0018|1000"],
-    "field_strength": ["0018|0087"],
+    "StudyDate": "0008|0020",
+    "Manufacturer": "0008|0070",
+    "ManufacturersModelName": "0008|1090",
+    "DeviceSerialNumber": "0018|1000",
+    "MagneticFieldStrength": "0018|0087",
 }
 
 
-def _fields(folder: Path) -> dict[str, str]:
+def _header(folder: Path) -> dict[str, str]:
     import SimpleITK  # It takes a while to load, and most cohorts have no DICOM.
 
     reader = SimpleITK.ImageFileReader()
@@ -27,24 +31,21 @@ def _fields(folder: Path) -> dict[str, str]:
         reader.ReadImageInformation()
     except (StopIteration, RuntimeError, OSError):
         return {}
-    values = {
-        role: " ".join(reader.GetMetaData(tag).strip(" \0") for tag in tags if reader.HasMetaDataKey(tag))
-        for role, tags in _TAGS.items()
-    }
-    return {role: value.encode(errors="replace").decode().strip() for role, value in values.items()}
+    values = {name: reader.GetMetaData(tag) for name, tag in _TAGS.items() if reader.HasMetaDataKey(tag)}
+    return {name: value.encode(errors="replace").decode().strip(" \0") for name, value in values.items()}
 
 
-def with_dicom_fields(table: pd.DataFrame, declined: list[str], findings: Findings) -> pd.DataFrame:
-    """Add the columns that the table lacks, and the date only if it has no time at all."""
-    wanted = [role for role in _TAGS if role not in table and role not in declined]
-    if has_time(table).any():
-        wanted = [role for role in wanted if role != "date"]
-    folders = table.image[table.image.map(isdir).astype(bool) & bool(wanted)]
-    fields = pd.DataFrame([_fields(Path(image)) for image in folders], folders.index, wanted, dtype=str)
-    fields = fields.reindex(table.index).fillna("")
-    fields = fields.loc[:, (fields != "").any()]
-    if "date" in fields:
-        fields["date"] = fields.date.map(day_of).astype(float)
-    if len(fields.columns):
-        findings.notes.append(f"From the DICOM headers: {', '.join(fields.columns)}.")
-    return table.join(fields)
+def dicom_headers(images: pd.Series) -> dict[Any, dict[str, str]]:
+    """Return the header of each row whose image is a folder, with the fields named as in a BIDS sidecar."""
+    return {row: _header(Path(image)) for row, image in images.items() if isdir(image)}  # noqa: PTH112
+
+
+def with_study_dates(
+    table: pd.DataFrame, headers: dict[Any, dict[str, str]], findings: Findings
+) -> pd.DataFrame:
+    """Give `date` from the headers to a table that has no time at all."""
+    dates = pd.Series({row: day_of(each.get("StudyDate", "")) for row, each in headers.items()}, dtype=float)
+    if "date" in table or has_time(table).any() or dates.isna().all():
+        return table
+    findings.notes.append("The date is that of the DICOM headers.")
+    return without_time_codes(table.assign(date=dates), findings)

@@ -18,12 +18,27 @@ class Findings:
         warnings: what is doubtful, but has a stated rule.
         missing: scans that are not there. Each fails alone.
         problems: why the cohort cannot be used.
+        codes: for a row, the missing-value code that it has for a time.
     """
 
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
+    codes: dict[str, str] = field(default_factory=dict)
+
+    def note_codes(
+        self, column: object, rows: Iterable[str], cells: Iterable[str], *, is_time: bool = True
+    ) -> None:
+        """Record that these `cells` of a column are missing-value codes."""
+        found = dict(zip(rows, cells, strict=True))
+        if is_time:
+            self.codes |= {row: f"{column} {cell}" for row, cell in found.items()}
+        if found:
+            self.notes.append(
+                f"{len(found)} cells of {column} hold a missing-value code, and count as empty: "
+                f"{some((f'{cell} in {row}' for row, cell in found.items()), 3)}."
+            )
 
     def refuse_problems(self, source: object, shown: int | None = None) -> None:
         if self.problems:

@@ -11,6 +11,7 @@ from .conversion import with_conversion
 from .findings import ROW, Findings, some
 from .layouts import read_layout
 from .pairs import REPEAT_OF
+from .scanners import DEVICE_COLUMNS, device_name
 from .source import Source
 from .timing import DAYS_PER_YEAR
 
@@ -25,7 +26,7 @@ def with_labels(scans: pd.DataFrame, path: Path, source: Source, findings: Findi
     labels = _of_same_subjects(labels, scans.subject, path)
     on = _shared_time(scans, labels, choices, path)
     keys = ["subject", on] if on else ["subject"]
-    labels = _one_row_each(labels.dropna(subset=keys), keys, path, findings)
+    history, labels = labels, _one_row_each(labels.dropna(subset=keys), keys, path, findings)
     if on in ("date", "days"):
         joined = _nearest(scans, labels, on, source.label_window)
         if "diagnosis" in labels:
@@ -47,13 +48,28 @@ def with_labels(scans: pd.DataFrame, path: Path, source: Source, findings: Findi
     joined = joined.drop(columns=["subject", ROW]).apply(_as_text)
     lent = [role for role in ("scanner", "field_strength") if on and role in joined and role not in scans]
     findings.notes += [f"The {role} is that of the joined visit in {path.name}." for role in lent]
+    if on:
+        scans = _with_scanner_gaps_filled(scans, joined.drop(columns=[*source.columns], errors="ignore"))
     clashing = [n for n in joined if n in scans or (n in ROLES and n not in ("diagnosis", *lent))]
     joined = set_aside(joined, clashing, "labels_")
     scans = pd.concat([set_aside(scans, joined), joined], axis=1)
     if on in ("date", "days") and "diagnosis" in labels:
-        scans = with_conversion(scans, labels, on, source, findings)
+        scans = with_conversion(scans, history, on, source, findings)
     elif on and "diagnosis" in labels:
-        scans = with_conversion(scans, scans, "years", source, findings)
+        times = scans[["subject", "session", "years"]]
+        history = history[["subject", "session", "diagnosis", ROW]].merge(times, how="left", on=keys)
+        scans = with_conversion(scans, history, "years", source, findings)
+    return scans
+
+
+def _with_scanner_gaps_filled(scans: pd.DataFrame, joined: pd.DataFrame) -> pd.DataFrame:
+    """Take the scanner and the field strength from the labels where the scans' own table has none."""
+    devices = device_name(scans.reindex(columns=DEVICE_COLUMNS, fill_value=""))
+    for role in scans.filter(["scanner", "field_strength"]).columns.intersection(joined.columns):
+        # Labels may tell two scanners of one model apart, which sidecars without a serial number cannot.
+        changes = joined[role].mask(joined[role] == "").groupby(scans.subject).transform("nunique") > 1
+        gap = (scans[role] == "") | ((scans[role] == devices) & changes & (joined[role] != ""))
+        scans = scans.assign(**{role: scans[role].mask(gap, joined[role])})
     return scans
 
 

@@ -5,14 +5,18 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import RefusalError
-from .cells import present
-from .columns import Choices, describe, interpret, key, read_with, recognise
-from .findings import Findings, some
+from .cells import stated
+from .columns import DATES, NUMBERS, Choices, describe, interpret, key, read_with, recognise
+from .findings import ROW, Findings, some
+from .missing import missing_codes
 from .scans import NAMES, is_other_contrast
+from .time_codes import without_time_codes
+from .units import require_units
 
 _ADNIMERGE = {"yearsbl", "examdatebl", "dxbl", "monthbl"}
 _IDA_COLLECTION = {"imagedataid", "acqdate", "modality", "description"}
 _IDA_SEARCH = {"imageid", "studydate", "modality", "description"}
+_LONI_CODES = ("-4", "-1", "-4.0", "-1.0")
 _MONTH_FIRST = r"(0?[1-9]|1[0-2])/\d\d?/(\d\d){1,2}"
 
 
@@ -29,23 +33,39 @@ def read_layout(
         findings.notes.append(f"{path.name} is laid out as an export of the IDA, which holds ADNI.")
         text = _of_modality(text, names, choices.modality, findings)
         # The IDA writes the month first, but a spreadsheet may have saved the file again in its own way.
-        if "date" in taken and present(text[taken["date"]]).str.fullmatch(_MONTH_FIRST).all():
+        if "date" in taken and stated(text[taken["date"]]).str.fullmatch(_MONTH_FIRST).all():
             choices = choices._replace(date_order=choices.date_order or "mdy")
     if "subject" not in taken:
         raise RefusalError(f"{path} needs a column of subjects. Give {choices.option}column subject=NAME.")
     findings.notes.append(f"Columns of {path.name}: {describe(taken)}.")
-    table = interpret(text, taken, choices, findings)
+    require_units(text, taken, {}, path.name, findings)
+    if {"rid", "ptid"} & set(names) and {"viscode", "viscode2"} & set(names):
+        times = [name for role, name in taken.items() if role in (*NUMBERS, *DATES)]
+        text = _without_loni_codes(text, text.columns.difference([*times, taken["subject"], ROW]), findings)
+    table = without_time_codes(interpret(text, taken, choices, findings), findings)
     if "imagingprotocol" in names and "field_strength" not in table:
         strength = table[names["imagingprotocol"]].str.extract(r"Field Strength=([\d.]+)")[0]
         table["field_strength"] = strength.fillna("")
     return table
 
 
+def _without_loni_codes(text: pd.DataFrame, names: pd.Index, findings: Findings) -> pd.DataFrame:
+    """ADNI and AIBL define -4 and -1 as missing, but their composite scores may truly be either."""
+    for name in names:
+        if (coded := text[name].isin(_LONI_CODES)).any():
+            values = pd.to_numeric(text[name], errors="coerce").astype(float)
+            coded &= missing_codes(values) | values[~coded].isna().all()
+            findings.note_codes(name, text[ROW][coded], text[name][coded], is_time=False)
+            text = text.assign(**{name: text[name].mask(coded, "")})
+    return text
+
+
 def _has_baseline_age(text: pd.DataFrame, taken: dict[str, str]) -> bool:
     """Tell ADNIMERGE's own AGE from one that lne or its user has already brought up to each visit."""
     if "years" in text or "subject" not in taken or key(taken.get("age", "")) != "age":
         return False
-    return bool((present(text[taken["age"]]).groupby(text[taken["subject"]]).nunique() <= 1).all())
+    ages = stated(text[taken["age"]])
+    return bool((ages[~ages.isin(_LONI_CODES)].groupby(text[taken["subject"]]).nunique() <= 1).all())
 
 
 def _of_modality(text: pd.DataFrame, names: dict[str, str], wanted: str, findings: Findings) -> pd.DataFrame:

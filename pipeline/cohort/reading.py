@@ -8,9 +8,10 @@ import pandas as pd
 from ..errors import RefusalError
 from ..folder import MANIFEST, read_manifest
 from .canonical import canonical
-from .cells import present
+from .cells import stated
 from .columns import Choices
-from .dicom import with_dicom_fields
+from .devices import with_datasets_scanners, with_listed_serials, with_scanners
+from .dicom import dicom_headers, with_study_dates
 from .diffusion import with_gradients
 from .findings import ROW, Findings
 from .folders import read_folder, with_unknown_times
@@ -87,8 +88,14 @@ def examine(source: Source, findings: Findings, *, need_images: bool = True) -> 
         table[name] = pd.Series(paths, table.index, dtype=str)
     if source.modality == "dwi":
         table = with_gradients(table, findings)
-    if need_images:
-        table = with_dicom_fields(table, list(source.columns), findings)
+    table = with_listed_serials(table)
+    headers = dicom_headers(table.image) if need_images else {}
+    if "date" not in source.columns:
+        table = with_study_dates(table, headers, findings)
+    if path and need_images:
+        table = with_datasets_scanners(table, choices, findings)
+    if need_images or not path:
+        table = with_scanners(table, headers, choices, findings)
     return canonical(table if path else with_unknown_times(table, findings), source, findings)
 
 
@@ -108,7 +115,7 @@ def _from_table(
         findings.refuse_problems(path, PROBLEMS_SHOWN)
         raise RefusalError(f"{path} lists no scans.")
     for name in [*path_columns(table, source), *table.filter(["scan_id", "phase_encoding"])]:
-        table[name] = present(table[name]).reindex(table.index, fill_value="")
+        table[name] = stated(table[name]).reindex(table.index, fill_value="")
     table["session"] = table.get("session", "")
     has_paths = "image" in table and (table.image != "").any() and source.pattern is None
     if source.images is not None and not has_paths:

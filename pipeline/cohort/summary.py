@@ -6,6 +6,7 @@ from .cells import present
 from .conversion import COLUMN
 from .findings import some
 from .pairs import left_out_phrase, pairs_of
+from .scanners import SCANNER_COLUMNS
 
 
 def _spread(values: pd.Series, digits: int) -> str:
@@ -23,7 +24,7 @@ def summary(cohort: pd.DataFrame) -> list[str]:
         lines.append(f"Left out of training: {left_out_phrase(pairs)}.")
     if len(used):
         lines.append(f"Intervals: {_spread(used.interval, 2)}.")
-        if not any(len(present(cohort[name])) for name in cohort.filter(["scanner", "field_strength"])):
+        if not (cohort.filter(SCANNER_COLUMNS) != "").any(axis=None):
             lines.append("Nothing names the scanner or field strength, so a change of them cannot be seen.")
     if "age" in cohort and cohort.age.notna().any():
         lacking = f" {cohort.age.isna().sum()} scans have none." if cohort.age.isna().any() else ""

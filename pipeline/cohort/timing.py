@@ -6,13 +6,17 @@ import numpy as np
 import pandas as pd
 
 from .findings import ROW, Findings, some
+from .units import MONTHS_AS_YEARS, check_rate
 
 DAYS_PER_YEAR = 365.25
-MAX_YEARS = 125
+MAX_AGE = 125
+MAX_FOLLOW_UP_YEARS = 50
 CLOCKS = ("date", "days", "years", "age")
 ONE_DAY = 0.002
 # Two columns may differ by their rounding and this much more before they contradict each other.
 SLACK_YEARS = 0.1
+WHOLE_BY_CHANCE = 0.1
+"""With ages in tenths and visits a whole year apart, this share of subjects has only whole ages."""
 CAUTION = "time_caution"
 """The column that marks a time as `WHOLE_YEARS` or `UNKNOWN`, so that a second reading knows it too."""
 WHOLE_YEARS, UNKNOWN = "whole years", "unknown"
@@ -32,7 +36,7 @@ def _steps(values: pd.Series) -> pd.Series:
     return pd.Series(np.select(fits, [1, 0.1, 0.01], ONE_DAY), values.index).where(values.notna())
 
 
-def _clocks(table: pd.DataFrame) -> list[Clock]:
+def clocks_of(table: pd.DataFrame) -> list[Clock]:
     """Return the table's time columns, the most precise first."""
     found = [
         Clock(name, table[name] / DAYS_PER_YEAR, ONE_DAY)
@@ -51,7 +55,7 @@ def has_time(table: pd.DataFrame) -> pd.Series:
 
 def check_ages(table: pd.DataFrame, findings: Findings) -> None:
     for name in table.filter(["age", "baseline_age"]):
-        wrong = table[(table[name] < 0) | (table[name] > MAX_YEARS)]
+        wrong = table[(table[name] < 0) | (table[name] > MAX_AGE)]
         findings.problems += [
             f"{row}: an age of {age:g} is not in years."
             for row, age in zip(wrong[ROW], wrong[name], strict=True)
@@ -70,7 +74,7 @@ def with_time(table: pd.DataFrame, findings: Findings, *, explain: bool = True) 
     visit = timed.session.where(timed.session != "", timed.index.astype(str))
     visit = timed.groupby([person, visit]).ngroup()
     clocks = [
-        c._replace(years=c.years.fillna(c.years.groupby(visit).transform("min"))) for c in _clocks(timed)
+        c._replace(years=c.years.fillna(c.years.groupby(visit).transform("min"))) for c in clocks_of(timed)
     ]
 
     years, step, used = pd.Series(np.nan, timed.index), pd.Series(0.0, timed.index), {}
@@ -88,8 +92,11 @@ def with_time(table: pd.DataFrame, findings: Findings, *, explain: bool = True) 
     for clock in clocks:
         if (chosen := used[clock.name] & several).any():
             findings.notes.append(f"Time comes from {clock.name} for {person[chosen].nunique()} subjects.")
-            if clock.step == 1 and clock.name == "age":
-                caution = caution.mask(chosen.reindex(table.index, fill_value=False), WHOLE_YEARS)
+            if clock.name != "date":
+                check_rate(timed[chosen], clock.name, clock.years[chosen], findings, alone=len(clocks) == 1)
+            if clock.name == "age":
+                whole = _in_whole_years(clock.years[chosen], person[chosen])
+                caution = caution.mask(whole.reindex(table.index, fill_value=False), WHOLE_YEARS)
             elif clock.step == 1:
                 _warn_of_whole_years(timed[chosen & (caution[timed.index] == "")], "half a year", findings)
     _warn_of_whole_years(table[caution == WHOLE_YEARS], "a year", findings)
@@ -97,16 +104,34 @@ def with_time(table: pd.DataFrame, findings: Findings, *, explain: bool = True) 
         lacking = timed.assign(_has=has_time(timed))[years.isna()].sort_values("_has", kind="stable")
         lacking = lacking[~lacking._has | ~lacking.subject.duplicated()].sort_index()
         findings.problems += [
-            f"{row}: subject {subject!r} has several scans. Give years, days, date or age for each, "
-            "in one column. If that has another name, give --column date=NAME or the like."
+            f"{row}: subject {subject!r} has several scans. {_time_advice(findings.codes.get(row))}"
             for row, subject in zip(lacking[ROW], lacking.subject, strict=True)
         ]
     findings.problems += [
-        f"{timed[ROW][row]}: {years[row]:.0f} years after the first scan. Check the column's unit."
-        for row in timed.index[years > MAX_YEARS]
+        f"{timed[ROW][row]}: {years[row]:.0f} years after the first scan. "
+        "Check the column's unit, and empty any cell that holds a missing-value code."
+        for row in timed.index[years > MAX_FOLLOW_UP_YEARS]
     ]
     years = years.reindex(table.index)
     return _with_age(table, years).assign(years=years, **{CAUTION: caution})
+
+
+def _in_whole_years(ages: pd.Series, person: pd.Series) -> pd.Series:
+    """Mark the subjects whose ages are all whole, unless they are so few that exact ages explain it."""
+    whole = (ages % 1 == 0).groupby(person).transform("all")
+    return whole & (whole.groupby(person).first().mean() > WHOLE_BY_CHANCE)
+
+
+def _time_advice(code: str | None) -> str:
+    if code is None:
+        return (
+            "Give years, days, date or age for each, in one column. "
+            "If that has another name, give --column date=NAME or the like."
+        )
+    return (
+        f"This one's {code} is taken for a missing-value code. Give its true time, or delete the row. "
+        "If the value is real, add a second time column that bears it out."
+    )
 
 
 def _compare(
@@ -123,7 +148,11 @@ def _compare(
     # One subject's age may be rounded in a column where others are exact.
     rounding = _steps(clock.years).groupby(person).transform("max") if clock.name == "age" else clock.step
     wrong = elapsed[(elapsed.clock - elapsed.years).abs() > (step + rounding)[elapsed.index] + SLACK_YEARS]
-    advice = " If it is the age at baseline, give --column baseline_age=NAME." * (clock.name == "age")
+    advice = ""
+    if (wrong.clock / wrong.years).median() > MONTHS_AS_YEARS and clock.name in ("age", "years"):
+        advice = " If it is in months, convert it to years."
+    elif clock.name == "age":
+        advice = " If it is the age at baseline, give --column baseline_age=NAME."
     findings.problems += [
         f"{row}: {clock.name} puts this scan {own:.2f} years after the first, which contradicts "
         f"another column's {other:.2f}. Correct or remove one.{advice}"

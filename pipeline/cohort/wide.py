@@ -11,6 +11,7 @@ from .findings import some
 
 _AGE = re.compile(r"(^|[\W_]|mri|scan)age", re.IGNORECASE)
 _OF_THE_SCAN = re.compile("mr|scan|t1")
+_VISIT_WORD = re.compile("(ses|session|w|wave|v|visit|t|tp)$")
 
 
 def _ending(text: str) -> tuple[str, int | None]:
@@ -35,6 +36,12 @@ def families(names: Iterable[str], sessions: Iterable[str]) -> dict[str, dict[st
             if len(fitting) == 1:
                 found[start][fitting[0]] = name
     return found
+
+
+def role_columns(names: list[str], sessions: Iterable[str], usual: list[set[str]]) -> dict[str, str]:
+    """Return each session's column whose name starts with one of a role's `usual` names, the best first."""
+    found = {_VISIT_WORD.sub("", start): each for start, each in families(names, sessions).items()}
+    return next((found[name] for group in usual for name in sorted(group) if name in found), {})
 
 
 def wide_columns(names: list[str], sessions: Iterable[str], role: str, pattern: str | None) -> dict[str, str]:

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from lne.pipeline.cohort import Source, read_source, write_table
+from lne.pipeline.cohort.scanners import serial_hash
 from lne.pipeline.errors import RefusalError
 
 COLLECTION = """\
@@ -182,10 +183,13 @@ def test_dicom_folders_give_their_date_and_scanner_but_nothing_of_the_patient(ln
     table = written(tmp_path / "t.csv", "subject,session\np,late\np,early")
     status, out, _ = lne("cohort", table, "--images", tmp_path)
     assert status == 0
+    serial = serial_hash("67060")
     assert out.splitlines()[::2] == [
-        "subject,session,image,years,date,scanner,field_strength",
-        f"p,late,{tmp_path}/p/late,0.999316,2023-04-07,SIEMENS Prisma_fit 67060,3",
+        "subject,session,image,years,date,scanner,field_strength,device_maker,device_model,device_hash",
+        f"p,late,{tmp_path}/p/late,0.999316,2023-04-07,"
+        f"SIEMENS Prisma_fit {serial},3,SIEMENS,Prisma_fit,{serial}",
     ]
+    assert "67060" not in out
 
 
 def test_loose_scans_are_subjects_of_their_own(tmp_path):
