@@ -80,7 +80,15 @@ BIDS = {f"sub-1/ses-{each}/anat/sub-1_ses-{each}_T1w.nii": "" for each in NAMED.
         (NAMED, "age", "70.2 999 72.2", 3),
         *[
             ("_ _ _", "date", f"2019-03-04 2020-03-04 {code}", 4)
-            for code in ("1900-01-01", "1899-12-30", "1970-01-01", "9999-12-31", "0000-00-00", "-4")
+            for code in (
+                "1900-01-01",
+                "1899-12-30",
+                "1970-01-01",
+                "9999-12-31",
+                "0000-00-00",
+                "99/99/9999",
+                "-4",
+            )
         ],
         ("_ _ _", "date", "25/03/2019 25/03/2020 01/01/70", 4),
     ],
@@ -94,7 +102,7 @@ def test_a_code_in_the_only_clock_is_refused_with_its_row(read, sessions, column
 
 def test_real_days_in_a_large_cohort_pass_whatever_their_digits(read, rng):
     days = np.stack(
-        [rng.integers(-30, 0, 2000), rng.integers(80, 120, 2000), rng.integers(500, 1100, 2000)], 1
+        [rng.integers(-30, 0, 2000), rng.integers(80, 120, 2000), rng.integers(750, 1100, 2000)], 1
     )
     assert {-4, 99, 999} <= set(days.ravel())
     subjects = " ".join(f"s{number // 3:04}" for number in range(days.size))
@@ -117,6 +125,7 @@ def test_a_day_that_many_subjects_share_is_a_code_even_in_the_right_order(read):
         ({"days": "-14 0 365"}, [0, 14, 379]),
         ({"session": "screening bl m12", "days": "-4 0 365"}, [0, 4, 369]),
         ({"subject": "a a b b", "session": "1 2 1 2", "days": "-7 365 -7 300"}, [0, 372, 0, 307]),
+        ({"date": "9/9/99 9/19/99"}, [0, 10]),
         ({"age": "97 99"}, [0, 730.5]),
         ({"age": "0 0.5 2"}, [0, 182.625, 730.5]),
         ({"date": "1900-01-01 1901-01-01"}, [0, 365]),
