@@ -137,7 +137,7 @@ class Outcome:
         ours, theirs = (self._neighbourhood_score(each, metric) for each in (method, lead))
         folds = [self.neighbourhoods[each][metric] for each in (method, lead)]
         if np.isnan(difference := ours.value - theirs.value):
-            return np.nan, np.nan, ours.reason if np.isnan(ours.value) else theirs.reason
+            return np.nan, np.nan, ours.reason if np.isnan(ours.value) else f"{lead} has no value"
         if (folds[0].index[0] in self.years[method]) != (folds[0].index[0] in self.years[lead]):
             return np.nan, np.nan, "only one of the two has an ageing axis, which changes what this measures"
         p = fold_test(folds[0].to_numpy(), folds[1].to_numpy())

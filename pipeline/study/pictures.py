@@ -84,7 +84,7 @@ def of_task(outcome: Outcome) -> Iterator[Picture]:
         method = compared.method.iloc[0]
         caption = (
             f"Each unseen subject's pace by frozen {method}: 1 is a typical year's change in a year. Short "
-            "follow-up scatters it. The boxes are unadjusted; the table below adjusts for age and fold."
+            "follow-up scatters it. The boxes are unadjusted, unlike the table below."
         )
         people = outcome.group_paces(method).dropna(subset="pace")
         yield Picture(f"{stem}_speeds", latent.paces_by_group(people, classes), caption)
