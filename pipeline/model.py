@@ -19,7 +19,7 @@ from .errors import RefusalError
 from .folder import FORMAT_VERSION, MANIFEST, as_json, digest, file_digest, read_manifest, write_files
 from .heads import Heads
 from .preprocess.settings import modality_of
-from .tensors import read_tensors, write_tensors  # noqa: F401
+from .tensors import read_tensors
 
 KIND = "a training run"
 CHECKPOINT = "checkpoints/last.pt"

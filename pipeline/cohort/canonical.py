@@ -6,7 +6,7 @@ import pandas as pd
 
 from ..errors import RefusalError
 from .cells import iso_dates
-from .columns import DATES, FIRST, closed
+from .columns import DATES, FIRST, closed, key
 from .conversion import COLUMN, with_conversion
 from .findings import ROW, Findings, some
 from .join import with_labels
@@ -33,14 +33,14 @@ def canonical(table: pd.DataFrame, source: Source, findings: Findings) -> pd.Dat
     readable = not findings.problems
     unscanned = _visits_without_scan(table, source, findings)
     table = pd.concat([without_repeated_rows(table[~unscanned], findings), table[unscanned]]).sort_index()
-    table = with_time(table, findings, explain=readable)
+    table = _conversion_in_lower_case(with_time(table, findings, explain=readable))
     if "diagnosis" in table and COLUMN not in table:
         table = with_conversion(table, table, "years", source, findings)
     table = table[~unscanned[table.index]]
     table = table.assign(years=(table.years - table.groupby("subject").years.transform("min")).round(6))
     table = in_visits(table, findings)
     if source.labels is not None:
-        table = with_labels(table, Path(source.labels), source, findings)
+        table = _conversion_in_lower_case(with_labels(table, Path(source.labels), source, findings))
     check_ages(table, findings)
     if source.horizon and not findings.problems and not any(n.startswith(COLUMN) for n in findings.notes):
         raise RefusalError(
@@ -52,6 +52,12 @@ def canonical(table: pd.DataFrame, source: Source, findings: Findings) -> pd.Dat
     first = [*FIRST, *table.filter(["age"])]
     others = [name for name in table if name not in (*first, REPEAT_OF, CAUTION, ROW)]
     return table[[*first, *others, *marks, ROW]].reset_index(drop=True)
+
+
+def _conversion_in_lower_case(table: pd.DataFrame) -> pd.DataFrame:
+    """Rename a user's own `Conversion`, so that it is treated as a forecast however it is spelled."""
+    alike = [name for name in table if key(name) == COLUMN]
+    return table.rename(columns={alike[0]: COLUMN}) if len(alike) == 1 else table
 
 
 def _visits_without_scan(table: pd.DataFrame, source: Source, findings: Findings) -> pd.Series:

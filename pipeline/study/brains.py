@@ -14,8 +14,9 @@ from torch.optim.swa_utils import update_bn
 
 from ...models import Decoder
 from ..cohort import file_labels
-from ..model import CHECKPOINT, read_tensors
+from ..model import CHECKPOINT
 from ..preprocess.volumes import read_volume, write_on_grid
+from ..tensors import read_tensors
 
 COMPONENTS = 10
 AGES = 5

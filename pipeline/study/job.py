@@ -20,6 +20,7 @@ from .design import Design, final_method, pretrained_name
 from .final import FinalModel
 from .folder import EVERYONE, FOLDS, KIND, MODEL, PRETRAINED
 from .report import write_report
+from .scanner_names import with_neutral_names
 from .schedule import pool_for, run_jobs
 from .settings import Settings, chosen_methods
 from .split_file import read_split, write_split
@@ -124,6 +125,9 @@ def _final_model(
         model = pretrained
     else:
         model = TrainedModel(design.out / MODEL if method.startswith(PRETRAINED) else places[-1].run)
+    # The model is meant to be shared, and a scanner's name may hold its serial number.
+    tasks = [with_neutral_names(task, design.cohort) for task in tasks]
+    design = replace(design, age=design.age and with_neutral_names(design.age, design.cohort))
     (final := FinalModel(design, method, model, tasks, units)).write()
     return final
 

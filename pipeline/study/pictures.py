@@ -9,8 +9,9 @@ import torch
 from matplotlib.figure import Figure
 
 from ..cohort import file_labels
-from ..model import WEIGHTS, read_encoder, read_tensors
+from ..model import WEIGHTS, read_encoder
 from ..report import Arrows, latent, performance
+from ..tensors import read_tensors
 from .brains import MIN_SUBJECTS, Brains, fidelity, stored_decoder, synthetic_brains
 from .design import Design
 from .folder import CONTROLS, FINETUNED

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from ..model import read_tensors
+from ..tensors import read_tensors
 from .controls import covariates
 from .design import Design
 from .folder import COVARIATES, FINETUNED, FROZEN, RANDOM, UNTRAINED, VOXELS, stored_methods

@@ -12,6 +12,7 @@ from ..cohort.cells import numbers
 from ..cohort.columns import column_named
 from ..cohort.conversion import COLUMN as CONVERSION
 from ..cohort.findings import Findings, some
+from ..cohort.missing import missing_codes
 from ..errors import RefusalError
 from ..folder import digest
 from .cohort import Cohort, plain
@@ -181,7 +182,8 @@ def _numbers(column: str, cohort: Cohort) -> pd.Series:
             f"{column} has {commas.iloc[0]!r}, whose comma may mark decimals or thousands. "
             "Write it with a point, or with no separator."
         )
-    values = numbers(cells, column.casefold(), cohort.scans.subject + " " + cohort.scans.session, findings)
+    rows = cohort.scans.subject + " " + cohort.scans.session
+    values = numbers(cells, column.casefold(), rows, findings)
     if findings.problems and values.isna().all():
         raise RefusalError(
             f"{column} holds text, such as {some(cells[cells != ''].unique(), 4)}. "
@@ -189,6 +191,12 @@ def _numbers(column: str, cohort: Cohort) -> pd.Series:
         )
     if findings.problems:
         raise RefusalError(f"The target {column} cannot be used: {some(findings.problems, PROBLEMS_SHOWN)}")
+    if (coded := missing_codes(values)).any():
+        listed = some((rows + " has " + cells)[coded], PROBLEMS_SHOWN)
+        raise RefusalError(
+            f"The target {column} holds what look like codes for a missing value: {listed}. Empty those "
+            "cells. If they are measurements, rescale the column."
+        )
     return values
 
 

@@ -9,8 +9,9 @@ from ...models import Clustering, Objective
 from ..bundle.settings import running_workflow
 from ..errors import RefusalError
 from ..folder import digest, file_digest, write_json
-from ..model import CHECKPOINT, TrainedModel, read_tensors
+from ..model import CHECKPOINT, TrainedModel
 from ..progress import console
+from ..tensors import read_tensors
 from .method import method_defaults
 from .pairs import PairDataset
 from .split import Split

@@ -59,6 +59,21 @@ def test_a_target_that_cannot_be_used_is_refused_with_the_cause(make_cohort, tar
         tasks_of(cohort, *targets, reference=reference)
 
 
+@pytest.mark.parametrize("code", ["-4", "999", "-1.0"])
+def test_a_code_for_a_missing_score_is_refused_with_its_row(make_cohort, code):
+    scores = ["29", "30", "27", "22", "18", "28", "25", "26"]
+    (target,) = parse_targets(["mmse"], [], None)
+    assert len(task_of(target, make_cohort([1] * 9, mmse=[*scores, ""])).examples) == 8
+    with pytest.raises(RefusalError, match=f"s008 0 has {code}. Empty those cells"):
+        task_of(target, make_cohort([1] * 9, mmse=[*scores, code]))
+
+
+def test_none_is_a_class_like_any_other(make_cohort):
+    (target,) = parse_targets(["drinking=none,heavy"], [], None)
+    cohort = make_cohort([2] * 3, drinking=["none", "None", "heavy"])
+    assert task_of(target, cohort).examples.y.tolist() == [0, 0, 1]
+
+
 def test_targets_of_one_column_are_named_apart(make_cohort):
     cohort = make_cohort([2] * 3, diagnosis=["NC", "MCI", "AD"], age=[60.0, 70, 80])
     tasks = named(tasks_of(cohort, "age", "diagnosis=NC,AD", "diagnosis=NC,MCI", "DIAGNOSIS=nc,ad"))

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lne.pipeline.cohort.pairs import ALIGNMENT
+from lne.pipeline.cohort import read_source
+from lne.pipeline.cohort.pairs import ALIGNMENT, forecast_pairs
 from lne.pipeline.errors import RefusalError
 from lne.pipeline.study import job, study
 from lne.pipeline.study.controls import covariates_of
@@ -26,6 +27,11 @@ def test_it_is_made_from_the_first_pair_and_counts_no_later_visit(make_cohort):
     task = forecast(cohort := make_cohort([5, 4], conversion=LABELS))
     assert task.examples[["first", "second", "y"]].to_numpy().tolist() == [[1, 2, 1], [5, 6, 0]]
     assert covariates_of(task, cohort).to_dict("list") == {"interval": [1.5, 1.5], "number of visits": [3, 2]}
+
+
+def test_a_users_own_column_is_a_forecast_in_any_letter_case(tmp_path):
+    (tmp_path / "t.csv").write_text("subject,image,days,Conversion\na,1.nii,0,pMCI\na,2.nii,400,pMCI\n")
+    assert len(forecast_pairs(read_source(tmp_path / "t.csv"))) == 1
 
 
 def test_volumes_that_were_aligned_with_later_visits_are_refused_even_if_those_are_not_listed(

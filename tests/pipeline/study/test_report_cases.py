@@ -12,7 +12,6 @@ import torch
 from scipy import stats
 
 from lne.models import Encoder
-from lne.pipeline.model import write_tensors
 from lne.pipeline.pace import NO_AXIS
 from lne.pipeline.study import pictures, prose, report
 from lne.pipeline.study.brains import Brains
@@ -22,6 +21,7 @@ from lne.pipeline.study.report import write_report
 from lne.pipeline.study.settings import Settings
 from lne.pipeline.study.splits import draw_split, units_of
 from lne.pipeline.study.targets import parse_targets, task_of
+from lne.pipeline.tensors import write_tensors
 from lne.preprocessing.template import grid_affine
 
 AGES = np.linspace(12, 24, 16)

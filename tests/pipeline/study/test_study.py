@@ -1,7 +1,6 @@
 """`lne study` from end to end, and its report in Chromium."""
 
 import json
-import re
 import shutil
 import signal
 import subprocess
@@ -9,7 +8,6 @@ import sys
 import time
 from xml.etree import ElementTree
 
-import nibabel
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,7 +19,6 @@ from sklearn import metrics
 from lne.pipeline.model import TrainedModel
 from lne.pipeline.predict import predict
 from lne.pipeline.study import study
-from lne.preprocessing.template import grid_affine
 
 HOSTILE = "_<img src=x onerror=alert(1)>$x^$"
 TARGETS = ["age", f"diagnosis=NC,{HOSTILE}"]
@@ -82,7 +79,7 @@ def test_the_results_are_scikit_learns_scores_of_the_predictions(finished):
         assert label.subject.is_unique
     assert results.value["voxels", "age", "frozen", "r2"] > 0.8
     assert 0 < results.value["lne", "age", "frozen", "sc"] < 1
-    assert (results.ci_low <= results.ci_high).all()
+    assert (results.ci_low < results.ci_high).equals(results.reason.isna())
 
 
 def test_a_fold_predicts_its_own_subjects_and_never_reads_them_in_pretraining(finished, cohort):
@@ -198,17 +195,9 @@ def test_an_edited_split_is_refused(lne, finished, cohort, tmp_path):
     assert (status, "the digest of the split" in errors) == (2, True), errors
 
 
-def test_the_synthetic_brains_are_on_the_grid_and_their_differences_add_up(finished):
-    found = {path.name: nibabel.load(path) for path in (finished / "brains").iterdir()}
-    ages = sorted({name.split("_age-")[1] for name in found})
-    oldest, youngest, change = (
-        found[name].get_fdata()
-        for name in (f"NC_age-{ages[-1]}", f"NC_age-{ages[0]}", f"NC_less-youngest_age-{ages[-1]}")
-    )
-    assert len(found) == 4 * len(ages) == 20
-    assert all(np.allclose(image.affine, grid_affine()) for image in found.values())
-    assert change.any()
-    np.testing.assert_allclose(change, oldest - youngest, atol=1e-6)
+def test_one_epoch_gives_no_synthetic_brains_and_the_page_says_why(finished):
+    assert not (finished / "brains").exists()
+    assert "has not learned the anatomy" in (finished / "report.html").read_text(encoding="utf-8")
 
 
 def test_the_page_alone_leads_with_the_answer_and_shows_users_text_as_text(browser, finished, tmp_path):
@@ -218,10 +207,9 @@ def test_the_page_alone_leads_with_the_answer_and_shows_users_text_as_text(brows
     assert f"frozen lne has R² {results.value.iloc[0]:.2f}" in answer
     scores = table(finished, "results.csv").query("metric == 'r2'").groupby("method").value.max()
     controls = scores[["random", "voxels", "covariates"]]
-    assert re.search(rf"{controls.idxmax()},? has R² {controls.max():.2f}", answer)
-    assert ("A control wins" in answer.split(HOSTILE)[0]) == (
-        controls.max() > scores.drop(controls.index).max()
-    )
+    assert f"The best control, {controls.idxmax()}, has R² {controls.max():.2f}" in answer
+    # Twelve subjects in two folds can show no winner.
+    assert "Frozen lne is not clearly better than" in answer.split(HOSTILE)[0]
     assert HOSTILE in answer
     paragraph = browser.find_element("id", "methods").text
     assert "26 scans of 14 subjects" in paragraph
@@ -230,14 +218,15 @@ def test_the_page_alone_leads_with_the_answer_and_shows_users_text_as_text(brows
     assert browser.execute_script("return [...document.images].map(i => i.naturalWidth > 300)") == [
         True
     ] * len(figures)
-    assert len(figures) == 10
+    assert len(figures) == 8
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert browser.execute_script("return document.body.scrollWidth <= innerWidth")
     for link in browser.execute_script("return [...document.links].map(a => a.getAttribute('href'))"):
         assert link.startswith("#") or (finished / link).is_file()
     assert HOSTILE in "".join(
-        ElementTree.parse(finished / "figures/diagnosis_speeds.svg").getroot().itertext()
+        ElementTree.parse(finished / "figures/diagnosis_arrows.svg").getroot().itertext()
     )
+    assert "=1+1" not in browser.find_element("tag name", "body").text
     assert "'=1+1" in (finished / "tables/by_scanner.csv").read_text(encoding="utf-8")
 
 
