@@ -3,15 +3,17 @@
 import hashlib
 import math
 import re
+import statistics
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from os.path import exists
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import nibabel
+import numpy as np
 import pandas as pd
-from nibabel.openers import ImageOpener
+from nibabel.orientations import apply_orientation, axcodes2ornt, ornt_transform
 
 from ..folder import digest, file_digest
 from .findings import ROW
@@ -20,11 +22,14 @@ DIGEST_COLUMNS = ["image_digest", "file_digest"]
 """A preprocessed cohort's hashes of each raw scan: of its voxels, and of the bytes that store it."""
 _PAIR = re.compile(r"\.(hdr|img)(?=(\.gz)?$)", re.IGNORECASE)
 _PARTNER = str.maketrans("hdrimgHDRIMG", "imghdrIMGHDR")
-_MIB = 2**20
+DECODING_THREADS = 4
+"""Each holds a whole scan several times over."""
+_MAX_VOXELS = 2**28
+_LEADING_VOXELS = 2**19
 
 
 def image_digest(path: str | Path) -> str:
-    """Return a hash of all that one scan is stored in: a file, a hdr/img pair or a DICOM folder.
+    """Return a hash of the bytes that one scan is stored in: a file, a hdr/img pair or a DICOM folder.
 
     Names do not count. It is empty if any of it cannot be read.
     """
@@ -44,31 +49,126 @@ def image_digest(path: str | Path) -> str:
     return digest(digests) if digests and all(digests) else ""
 
 
-def _voxel_digest(path: str, mebibytes: int) -> str:
-    """Hash the start of the stored voxels, so that another header or compression does not hide a copy."""
+def voxel_digest(path: str) -> str:
+    """Return a hash of a scan's voxel values, or an empty string if they cannot be decoded.
+
+    It is the same in every format, data type, scaling and axis order that keeps the values apart. Of a series
+    of volumes, the first and their number count.
+    """
     try:
-        image: Any = nibabel.load(path)
-        proxy, hashed = image.dataobj, hashlib.sha256()
-        left = min(mebibytes * _MIB, proxy.dtype.itemsize * math.prod(map(int, proxy.shape)))
-        with ImageOpener(image.file_map["image"].filename) as file:
-            file.seek(proxy.offset)
-            while chunk := file.read(min(left, _MIB)):
-                hashed.update(chunk)
-                left -= len(chunk)
+        if Path(path).is_dir():
+            from ...preprocessing.dicom import read_series
+
+            return _values_digest(read_series(Path(path)).voxels)
+        image = _load(path)
+        return _values_digest(_first_volume(image), math.prod(image.shape[3:]))
+    except Exception:  # The readers fail in many ways on a damaged file, and preprocessing it says how.
+        return ""
+
+
+def _load(path: str) -> Any:
+    image: Any = nibabel.load(path, mmap=False)
+    if len(image.shape) < 3 or math.prod(map(int, image.shape[:3])) > _MAX_VOXELS:
+        raise ValueError(f"a shape of {image.shape} is no scan's")
+    return image
+
+
+def _first_volume(image: Any, slices: int | None = None) -> np.ndarray:
+    return np.asarray(image.dataobj[(slice(None), slice(None), slice(slices), *[0] * (len(image.shape) - 3))])
+
+
+def _values_digest(voxels: np.ndarray, volumes: int = 1) -> str:
+    """Hash the rank of each voxel's value, which no scaling changes, with the axes in a standard order."""
+    values = np.nan_to_num(voxels.astype(np.float32, order="F"), False, 0, 0, 0)
+    levels = np.unique(values)
+    ranks = np.searchsorted(levels, values.T).astype("<u4")
+    # The image itself decides the order and direction of its axes, since a header may be wrong or absent.
+    profiles = []
+    for axis in range(3):
+        profile = ranks.sum(tuple({0, 1, 2} - {axis}), dtype=np.uint64).tolist()
+        if profile[::-1] < profile:
+            ranks, profile = np.flip(ranks, axis), profile[::-1]
+        profiles.append(profile)
+    ranks = np.ascontiguousarray(ranks.transpose(sorted(range(3), key=profiles.__getitem__)))
+    constant = float(levels[0]) if len(levels) == 1 else None
+    return digest([hashlib.sha256(ranks.data).hexdigest(), ranks.shape, int(volumes), constant])
+
+
+class _Layout(NamedTuple):
+    """A scan's three lengths, shortest first, and the directions of its stored axes. DICOM has none."""
+
+    lengths: tuple[int, ...]
+    axes: tuple[str, ...]
+    middle_slice: str = ""
+
+
+def _layout(path: str) -> _Layout | None:
+    """Read a file's header, or a DICOM series' headers and its middle slice. None if that fails."""
+    try:
+        if not Path(path).is_dir():
+            image = _load(path)
+            return _Layout(tuple(sorted(map(int, image.shape[:3]))), nibabel.aff2axcodes(image.affine))
+        import SimpleITK
+
+        names = SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(path)
+        middle = SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(names[len(names) // 2]))
+        return _Layout(tuple(sorted([len(names), *middle.shape[1:]])), (), _values_digest(middle))
     except Exception:
-        # A DICOM folder, or a file that is damaged in one of nibabel's many ways, still has its bytes.
-        return "" if Path(path).is_file() and Path(path).stat().st_size == 0 else image_digest(path)
-    return hashed.hexdigest()
+        return None
+
+
+def _leading_slices(path: str, axes: tuple[str, ...]) -> set[str]:
+    """Hash a file's first slices as they are stored, and as they would be with these `axes`."""
+    try:
+        image = _load(path)
+        views = [_first_volume(image, _leading_count(image.shape))]
+        if (own := nibabel.aff2axcodes(image.affine)) != axes and None not in (*own, *axes):
+            turn = ornt_transform(axcodes2ornt(own), axcodes2ornt(axes))
+            turned = apply_orientation(_first_volume(image), turn)
+            views.append(turned[:, :, : _leading_count(turned.shape)])
+        return {*map(_values_digest, views)}
+    except Exception:
+        return {""}
+
+
+def _leading_count(shape: tuple[int, ...]) -> int:
+    return math.ceil(_LEADING_VOXELS / (int(shape[0]) * int(shape[1])))
+
+
+def _possible_copies(paths: list[str], pool: ThreadPoolExecutor) -> set[str]:
+    """Return the scans that have another's size and share a few slices with it, and all unreadable ones."""
+    layouts = dict(zip(paths, pool.map(_layout, paths), strict=True))
+    by_size: dict[tuple[int, ...], dict[str, _Layout]] = defaultdict(dict)
+    for path, layout in layouts.items():
+        if layout is not None:
+            by_size[layout.lengths][path] = layout
+    found = {path for path, layout in layouts.items() if layout is None}
+    for group in (each for each in by_size.values() if len(each) > 1):
+        axes = [layout.axes for layout in group.values()]
+        if all(axes):
+            parts = list(pool.map(_leading_slices, group, [statistics.mode(axes)] * len(group)))
+        elif any(axes):  # Series and files have no slice in common that is quick to read from both.
+            parts = [{""}] * len(group)
+        else:
+            parts = [{layout.middle_slice} for layout in group.values()]
+        uses = Counter(part for each in parts for part in each)
+        found |= {path for path, each in zip(group, parts, strict=True) if any(uses[p] > 1 for p in each)}
+    return found
+
+
+def _content_digest(path: str) -> str:
+    """A damaged scan still has its bytes, unless the file is empty."""
+    is_empty = Path(path).is_file() and Path(path).stat().st_size == 0
+    return "" if is_empty else voxel_digest(path) or image_digest(path)
 
 
 def copies(table: pd.DataFrame) -> list[str]:
-    """Name the rows whose scan is a copy of an earlier row's. Only scans that start alike are read whole."""
+    """Name the rows whose scan has the `voxel_digest` of an earlier row's."""
     table = table[table.image.map(exists).astype(bool)].drop_duplicates("image")
-    for mebibytes in (2, 4096):
-        with ThreadPoolExecutor() as pool:
-            digests = list(pool.map(partial(_voxel_digest, mebibytes=mebibytes), table.image))
-        table = table.assign(_digest=digests)
-        table = table[(table._digest != "") & table._digest.duplicated(keep=False)]
+    with ThreadPoolExecutor(DECODING_THREADS) as pool:
+        table = table[table.image.isin(_possible_copies(list(table.image), pool))]
+        table = table.assign(_digest=list(pool.map(_content_digest, table.image)))
+    table = table[(table._digest != "") & table._digest.duplicated(keep=False)]
     first = table.groupby("_digest")[[ROW, "subject"]].transform("first")
     return [
         f"{one} and {other}: the same image by content, under "
