@@ -1,5 +1,8 @@
 """N4 bias field correction."""
 
+import math
+from numbers import Integral
+
 import numpy as np
 import torch
 from monai.data import MetaTensor
@@ -24,9 +27,11 @@ class CorrectBias(Transform):
     """
 
     def __init__(self, *, resolution: float = 5.0, levels: int = 3, iterations: int = 30) -> None:
-        if min(resolution, levels, iterations) <= 0:
+        counts = all(isinstance(each, Integral) and each > 0 for each in (levels, iterations))
+        if not (counts and 0 < resolution < math.inf):
             raise ValueError(
-                f"resolution, levels and iterations must be positive, got {resolution, levels, iterations}"
+                "resolution, levels and iterations must be positive, the last two whole, "
+                f"got {resolution, levels, iterations}"
             )
         self.resolution = resolution
         self.levels = levels

@@ -1,6 +1,8 @@
 """Non-local means denoising."""
 
+import math
 from itertools import product
+from numbers import Integral
 
 import numpy as np
 import torch
@@ -66,8 +68,11 @@ class Denoise(Transform):
     """
 
     def __init__(self, *, search_radius: int = 1, strength: float = 1.0) -> None:
-        if search_radius < 1 or strength <= 0:
-            raise ValueError(f"search_radius and strength must be positive, got {search_radius}, {strength}")
+        if not (isinstance(search_radius, Integral) and search_radius >= 1 and 0 < strength < math.inf):
+            raise ValueError(
+                "search_radius and strength must be positive, the first whole, "
+                f"got {search_radius}, {strength}"
+            )
         self.search_radius = search_radius
         self.strength = strength
 

@@ -35,12 +35,21 @@ class Recipe:
         skip: those of `STEPS` that are left out.
         template: a file that holds what `place_template` made, or None for ICBM152.
         modality: one of `MODALITIES`. For `dwi`, as for `fa`, the images that it is given are FA maps.
+
+    Raises:
+        ValueError: the tools, a step or the modality is unknown.
     """
 
     tools: str = "fast"
     skip: frozenset[str] = frozenset()
     template: str | None = None
     modality: str = "t1w"
+
+    def __post_init__(self) -> None:
+        choices = [("the recipe", self.tools, TOOLS), ("the modality", self.modality, tuple(MODALITIES))]
+        for name, given, known in [*choices, *(("a skipped step", step, STEPS) for step in self.skip)]:
+            if given not in known:
+                raise ValueError(f"{name} is {given!r}; choose from {', '.join(known)}")
 
     @property
     def is_fa(self) -> bool:

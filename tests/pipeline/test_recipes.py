@@ -10,7 +10,7 @@ from nibabel.affines import apply_affine, from_matvec
 
 from lne.pipeline.preprocess.settings import Settings, repeatable_settings
 from lne.pipeline.preprocess.volumes import read_volume, recipe_of
-from lne.preprocessing import StripSkull, read_scan
+from lne.preprocessing import CorrectBias, Denoised, StripSkull, read_scan
 from lne.preprocessing.recipe import STEPS, Recipe
 from lne.preprocessing.template import load_template
 
@@ -106,3 +106,18 @@ def test_the_longest_name_fits_a_header_and_a_models_recipe_is_found_again():
     assert len(Settings(Recipe("fast", frozenset(STEPS)), "subject", "0123abcd").name) < 80
     settings = Settings(Recipe("ants"), "scan")
     assert repeatable_settings(settings.name) == settings
+
+
+@pytest.mark.parametrize(
+    ("build", "settings", "cause"),
+    [
+        (Recipe, {"tools": "typo"}, "'typo'; choose from fast, ants"),
+        (Recipe, {"modality": "t2w"}, "'t2w'; choose from t1w"),
+        (Recipe, {"skip": frozenset(["n4"])}, "'n4'; choose from denoise"),
+        (CorrectBias, {"levels": 2.5}, "whole"),
+        (Denoised, {"keys": "image", "strength": float("nan")}, "positive"),
+    ],
+)
+def test_an_unknown_setting_is_refused_where_it_is_built(build, settings, cause):
+    with pytest.raises(ValueError, match=cause):
+        build(**settings)
