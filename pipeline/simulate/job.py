@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from ...preprocessing import UnusableScanError
 from ...preprocessing.nifti import as_nifti
 from ...preprocessing.template import centred_affine
 from ..cohort import AnySource, file_labels, image_digest, read_source, write_table
+from ..cohort.content import copies
+from ..cohort.findings import ROW, some
 from ..cohort.reading import SIMULATED
 from ..errors import RefusalError
 from ..folder import claimed, digest, replacing, write_json
@@ -80,11 +83,23 @@ def simulate(
     people = _made_people(subjects, ages, rng) if real is None else _real_people(real, source, subjects, rng)
     diagnoses = rng.permutation(np.resize(groups, len(people))).tolist()
     plan = Plan(out.absolute(), visits, seed, spacing or FIELD_SPACING, modality)
-    heads = source and digest([(each.subject, each.age, image_digest(each.image or "")) for each in people])
+    digests = {person.subject: image_digest(person.image or "") for person in people}
+    heads = source and digest([(person.subject, person.age, digests[person.subject]) for person in people])
     settings = {"subjects": len(people), "visits": visits, "seed": seed, "spacing": spacing, "heads": heads}
     settings["modality"] = modality if is_fa else None
     labels = file_labels(person.subject for person in people)
     tasks = [(p, labels[p.subject], d, plan) for p, d in zip(people, diagnoses, strict=True)]
+    if lost := [
+        person.subject
+        for person in people
+        if person.image is not None
+        and not digests[person.subject]
+        and _record(out, labels[person.subject]).exists()
+    ]:
+        raise RefusalError(
+            f"{out} has scans made from heads that are now missing or unreadable: {some(lost)}. "
+            "Nothing was changed. Bring them back, and run it again."
+        )
     with claimed(out, SIMULATED, settings):
         results = list(run_all(_simulate_subject, tasks, workers, "Simulating"))
         failed = {p.subject: why for p, why in zip(people, results, strict=True) if isinstance(why, str)}
@@ -114,13 +129,20 @@ def _real_people(
             "One head as two subjects would leak across splits: ask for fewer."
         )
     chosen = np.sort(rng.permutation(len(heads))[:count])
-    return [Person(*row) for row in heads.iloc[chosen].itertuples(index=False)]
+    heads = heads.iloc[chosen]
+    if twins := copies(heads.assign(**{ROW: heads.image})):
+        raise RefusalError(f"One head as two subjects would leak across splits. {twins[0]}")
+    return [Person(*row) for row in heads.itertuples(index=False)]
+
+
+def _record(out: Path, label: str) -> Path:
+    return out / ".records" / f"{label}.json"
 
 
 def _simulate_subject(person: Person, label: str, group: str, plan: Plan) -> list[dict[str, Any]] | str:
     """Return the truth of each visit, or the reason why the head cannot be used."""
-    record = plan.out / ".records" / f"{label}.json"
-    if record.is_file():
+    record = _record(plan.out, label)
+    with suppress(FileNotFoundError, ValueError):  # Without a whole record, the subject is made again.
         rows = json.loads(record.read_bytes())
         if all((plan.out / row["image"]).is_file() for row in rows):
             return rows
@@ -140,6 +162,11 @@ def _simulate_subject(person: Person, label: str, group: str, plan: Plan) -> lis
             truth = {name: each if isinstance(each, str) else round(each, 4) for name, each in truth.items()}
             rows.append({"subject": person.subject, "session": str(session), "image": image} | truth)
     except UnusableScanError as error:
+        if record.exists():
+            raise RefusalError(
+                f"{person.image} was used earlier, and cannot be now: {error}. The tables are as they were. "
+                "Bring it back, and run it again."
+            ) from error
         return str(error)
     write_json(record, rows)
     return rows

@@ -79,3 +79,11 @@ def test_a_real_head_is_aged_from_its_own_age_and_never_used_twice(data, tmp_pat
         pd.read_csv(data / "ixi/cohort.csv", index_col="subject"),
     )
     assert (cohort.age - cohort.years).tolist() == pytest.approx([real.age[cohort.subject[0]]] * 2)
+
+
+def test_a_copy_of_a_head_is_not_made_a_second_subject(raw, tmp_path):
+    head = raw / pd.read_csv(raw / "cohort.csv").image[0]
+    nibabel.load(head).to_filename(tmp_path / "copy.nii")
+    (tmp_path / "t.csv").write_text(f"subject,image\na,{head}\nb,copy.nii\n")
+    with pytest.raises(RefusalError, match="under the subjects 'a' and 'b'"):
+        simulate(tmp_path / "out", source=tmp_path / "t.csv", visits=1)
