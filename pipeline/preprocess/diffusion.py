@@ -15,31 +15,30 @@ from ...preprocessing.nifti import as_nifti
 from ...preprocessing.quality import judge, measure
 from ...preprocessing.recipe import DEFAULT, Recipe, mask_on
 from ...preprocessing.visit import Visit, finish_alone
-from ..cohort import image_digest
 from ..cohort.diffusion import COLUMNS
 from ..folder import replacing, write_json
-from ..progress import console
 
 
 class Companions(NamedTuple):
-    """The cohort's columns of these names."""
+    """The cohort's columns of these names, and whether `t1w` is the visit's own."""
 
     bval: str
     bvec: str
     t1w: str
     phase_encoding: str
+    has_own_t1w: bool
 
-    def digests(self) -> list[str]:
-        return [*map(image_digest, self[:3]), self.phase_encoding]
+    @property
+    def files(self) -> dict[str, str]:
+        return {"bval": self.bval, "bvec": self.bvec, "t1w": self.t1w}
 
 
 def companions_of(cohort: pd.DataFrame) -> list[Companions]:
     """A visit without a T1w takes a neighbour's: a correction of some visits only would pass for change."""
     own = cohort.t1w.mask(cohort.t1w == "")
     t1w = own.groupby(cohort.subject).ffill().groupby(cohort.subject).bfill()
-    if lent := t1w.count() - own.count():
-        console.print(f"{lent} series have no T1w, and take that of their subject's visit before or after.")
-    return [*map(Companions._make, cohort.assign(t1w=t1w.fillna(""))[list(COLUMNS)].to_numpy())]
+    table = cohort.assign(t1w=t1w.fillna(""))[list(COLUMNS)].assign(has_own_t1w=own.notna())
+    return [*map(Companions._make, table.to_numpy())]
 
 
 def _anatomy(path: str) -> Visit:

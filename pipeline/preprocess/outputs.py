@@ -1,19 +1,21 @@
 """The files of one scan, and the record that tells a later run whether a subject's files still hold."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import SimpleITK
 
 from ...preprocessing.recipe import Recipe
 from ...preprocessing.scan import RAS_TO_LPS
+from ..cohort import file_labels
 from ..folder import file_digest, replacing, write_json
-from .diffusion import Companions, write_maps
+from .diffusion import Companions, companions_of, write_maps
 from .settings import STEPS_OF, Settings
 from .stages import Finished, Outcome
 from .volumes import alignment_mark, write_on_grid
@@ -34,6 +36,13 @@ _NATIVE_PATHS = {
 }
 
 
+def stems_of(cohort: pd.DataFrame) -> pd.Series:
+    """Return each row's `sub-…_ses-…`."""
+    labels = file_labels(cohort.subject)
+    sessions = cohort.groupby("subject").session.transform(lambda each: each.map(file_labels(each)))
+    return "sub-" + cohort.subject.map(labels) + "_ses-" + sessions
+
+
 class Scan(NamedTuple):
     """A raw image, the user's mask for it if any, and `sub-…_ses-…`, the start of its outputs' names."""
 
@@ -41,6 +50,18 @@ class Scan(NamedTuple):
     mask: str
     stem: str
     companions: Companions | None = None
+
+    @property
+    def files(self) -> dict[str, str]:
+        """The paths that it is made from, by their column. The image's is empty if none was found."""
+        others = {"mask": self.mask} | (self.companions.files if self.companions else {})
+        return {"image": self.image} | {column: path for column, path in others.items() if path}
+
+
+def scans_of(cohort: pd.DataFrame, stems: pd.Series, modality: str) -> list[Scan]:
+    masks = cohort.get("mask", [""] * len(cohort))
+    companions = companions_of(cohort) if modality == "dwi" else [None] * len(cohort)
+    return [*map(Scan, cohort.image, masks, stems[cohort.index], companions)]
 
 
 @dataclass(frozen=True)
@@ -51,6 +72,9 @@ class Record:
         inputs: the digest of all of its images and masks.
         repeatable: whether a second try would end the same, as it may not after a crash.
         digests: each output file's digest.
+        with_own_t1w: the stems of the diffusion series whose own visit had a T1w.
+        staged: the folder in which the files wait while they would overwrite others, or empty.
+        superseded: the earlier files that go when these take their places.
     """
 
     recipe: str
@@ -58,6 +82,9 @@ class Record:
     repeatable: bool
     outcomes: dict[str, Outcome]
     digests: dict[str, str]
+    with_own_t1w: list[str] = field(default_factory=list)
+    staged: str = ""
+    superseded: list[str] = field(default_factory=list)
 
     @staticmethod
     def read(path: Path) -> "Record | None":
@@ -72,12 +99,12 @@ class Record:
         write_json(path, asdict(self))
 
     def files_are_whole(self, out: Path) -> bool:
-        return all(file_digest(out / name) == expected for name, expected in self.digests.items())
+        return all(file_digest(out / self.staged / name) == wanted for name, wanted in self.digests.items())
 
-    def remove_files(self, out: Path) -> None:
-        for name in self.digests:
-            if (out / name).resolve().is_relative_to(out.resolve()):
-                (out / name).unlink(missing_ok=True)
+
+def all_records(out: Path) -> dict[Path, Record]:
+    """Return the records of every subject under every setting, by their paths."""
+    return {path: record for path in sorted(out.glob(f"{RECORDS}/*/*.json")) if (record := Record.read(path))}
 
 
 def record_path(out: Path, settings: Settings, subject: str) -> Path:

@@ -14,20 +14,21 @@ STEPS_OF = {"t1w": STEPS, "fa": ("register",), "dwi": ("denoise", "register")}
 
 @dataclass(frozen=True)
 class Settings:
-    """A run's choices. `template_digest` stands for the content of a user's own template."""
+    """A run's choices.
+
+    Attributes:
+        template_digest: stands for the content of a user's own template.
+        forecast: whether the scans are a forecast's pair, whose files lie beside their ordinary ones.
+    """
 
     recipe: Recipe = field(default_factory=Recipe)
     alignment: str = "subject"
     template_digest: str = ""
+    forecast: bool = False
 
     def __post_init__(self) -> None:
-        choices: list[tuple[str, str, tuple[str, ...]]] = [
-            ("--recipe", self.recipe.tools, TOOLS),
-            ("--alignment", self.alignment, ALIGNMENTS),
-        ]
-        steps = STEPS_OF.get(self.recipe.modality, STEPS)
-        choices += [("--modality", self.recipe.modality, tuple(MODALITIES))]
-        for option, given, known in [*choices, *(("--skip", step, steps) for step in self.recipe.skip)]:
+        skipped = [("--skip", step, STEPS_OF[self.recipe.modality]) for step in self.recipe.skip]
+        for option, given, known in [("--alignment", self.alignment, ALIGNMENTS), *skipped]:
             if given not in known:
                 raise RefusalError(f"{option} is {given!r}; choose from {', '.join(known)}.")
 
@@ -45,8 +46,11 @@ class Settings:
     def label(self) -> str:
         """The part of a file's name that keeps volumes of other settings from being overwritten."""
         if self.recipe.skip or self.template_digest:
-            return "preprocX" + digest(self.name)[:8]
-        return "preproc" + "Ants" * (self.recipe.tools == "ants") + "Scan" * (self.alignment == "scan")
+            parts = {"X" + digest(self.name)[:8]: True}
+        else:
+            parts = {"Ants": self.recipe.tools == "ants", "Scan": self.alignment == "scan"}
+        parts["Forecast"] = self.forecast
+        return "preproc" + "".join(part for part, applies in parts.items() if applies)
 
     @property
     def space(self) -> str:

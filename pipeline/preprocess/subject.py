@@ -1,8 +1,8 @@
 """Seeing one subject through the workers, so that a scan that goes wrong costs only itself."""
 
+from collections.abc import Mapping
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 from ...preprocessing import UnusableScanError
@@ -12,33 +12,43 @@ from ..workers import WorkerLostError, Workers
 from .outputs import Record, Scan, record_path, write_scan
 from .settings import Settings
 from .stages import Finished, Outcome, Prepared, finish_subject, prepare_scan
+from .staging import staging_folder, stems_with_files
+
+
+class UnfinishedError(Exception):
+    """A subject's earlier files were left as they are. The arguments name each failed scan, and the cause."""
+
+
+def inputs_digest(scans: list[Scan], digests: Mapping[str, str]) -> str:
+    """Return one hash of a subject's scans and all that goes with them, from the hash of each path."""
+    rows = []
+    for scan in scans:
+        row = [scan.stem, digests[scan.image], scan.mask and [digests[scan.mask]]]
+        if scan.companions:
+            row += [path and digests[path] for path in scan.companions.files.values()]
+            row.append(scan.companions.phase_encoding)
+        rows.append(row)
+    return digest(rows)
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A subject's scans in order of time, and the status that the user gave any of them, by stem."""
+    """One subject's part in a run.
+
+    Attributes:
+        scans: in order of time.
+        overruled: the status that the user gave any of them, by stem.
+        digests: the hash of the bytes of each of the scans' `files`, by path. Empty if it cannot be read.
+    """
 
     label: str
     scans: list[Scan]
     overruled: dict[str, str]
+    digests: dict[str, str]
 
-    @cached_property
-    def image_digests(self) -> dict[str, str]:
-        return {scan.stem: image_digest(scan.image) for scan in self.scans}
-
-    @cached_property
+    @property
     def inputs(self) -> str:
-        return digest(
-            [
-                (
-                    s.stem,
-                    self.image_digests[s.stem],
-                    s.mask and [image_digest(s.mask)],
-                    *(s.companions.digests() if s.companions else ()),
-                )
-                for s in self.scans
-            ]
-        )
+        return inputs_digest(self.scans, self.digests)
 
     @property
     def wanted(self) -> list[Scan]:
@@ -48,8 +58,8 @@ class Subject:
     def forced(self) -> set[str]:
         return {stem for stem, status in self.overruled.items() if status != "failed"}
 
-    def finished_earlier(self, out: Path, settings: Settings) -> dict[str, Outcome] | None:
-        """Return the outcomes of an earlier run, if this one would only repeat it."""
+    def finished_earlier(self, out: Path, settings: Settings) -> Record | None:
+        """Return the record of an earlier run, if this one would only repeat it."""
         record = Record.read(record_path(out, settings, self.label))
         if (
             record is None
@@ -62,11 +72,15 @@ class Subject:
             for stem, outcome in record.outcomes.items()
             if outcome.status == "failed" and outcome.files
         )
-        return record.outcomes if same_choice and record.files_are_whole(out) else None
+        return record if same_choice and record.files_are_whole(out) else None
 
-    def process(self, out: Path, settings: Settings, seconds: float, workers: Workers) -> dict[str, Outcome]:
-        """Write the subject's files, then its record, and return the outcome of each wanted scan."""
-        inputs, errors, prepared = self.inputs, {}, {}
+    def process(self, out: Path, settings: Settings, seconds: float, workers: Workers) -> Record:
+        """Write the subject's files, then its record. Files that would overwrite others are staged.
+
+        Raises:
+            UnfinishedError: a scan that has files from an earlier run gave none this time.
+        """
+        errors, prepared = {}, {}
         futures = {
             scan.stem: workers.submit(
                 prepare_scan, scan.image, scan.mask, settings.recipe, scan.companions, seconds=seconds
@@ -84,20 +98,41 @@ class Subject:
             finished, errors = {}, errors | dict.fromkeys(prepared, error)
         outcomes = {stem: Outcome("failed", _reason(error)) for stem, error in errors.items()}
 
+        with_files = stems_with_files(out, self.label, settings.label)
+        # The scans of a forecast's pair are usable, so neither may be left without its volume.
+        if lost := sorted(stem for stem in errors if stem in with_files or settings.forecast):
+            raise UnfinishedError(*(f"{stem} ({outcomes[stem].reason})" for stem in lost))
+        staged = staging_folder(self.label) if with_files else ""
         path = record_path(out, settings, self.label)
-        if (earlier := Record.read(path)) is not None:
-            earlier.remove_files(out)
+        earlier = Record.read(path)
         together = sum(each.volume is not None for each in finished.values())
         for scan in self.scans:
             if scan.stem in finished:
-                files = write_scan(scan, finished[scan.stem], together, out, settings)
+                files = write_scan(scan, finished[scan.stem], together, out / staged, settings)
                 outcomes[scan.stem] = replace(finished[scan.stem].outcome, files=files)
-        digests = {
-            name: file_digest(out / name) for each in outcomes.values() for name in each.files.values()
-        }
-        repeatable = all(isinstance(error, UnusableScanError) for error in errors.values())
-        Record(settings.name, inputs, repeatable, outcomes, digests).write(path)
-        return outcomes
+        names = [name for each in outcomes.values() for name in each.files.values()]
+        record = Record(
+            recipe=settings.name,
+            inputs=self.inputs,
+            repeatable=all(
+                isinstance(errors[scan.stem], UnusableScanError) and self._is_unchanged(scan)
+                for scan in self.scans
+                if scan.stem in errors
+            ),
+            outcomes=outcomes,
+            digests={name: file_digest(out / staged / name) for name in names},
+            with_own_t1w=[
+                each.stem for each in self.scans if each.companions and each.companions.has_own_t1w
+            ],
+            staged=staged,
+            superseded=sorted({*earlier.digests, *earlier.superseded} - {*names}) if earlier else [],
+        )
+        record.write(path)
+        return record
+
+    def _is_unchanged(self, scan: Scan) -> bool:
+        """A share may be unmounted between a scan's being hashed and its being read."""
+        return all(image_digest(path) == self.digests[path] for path in scan.files.values())
 
     def _finish(
         self, prepared: dict[str, Prepared], settings: Settings, workers: Workers, seconds: float

@@ -13,8 +13,11 @@ from tensor_phantom import OBLIQUE, write_phantom
 
 from lne.pipeline import extras
 from lne.pipeline.cohort import Source, read_source
+from lne.pipeline.errors import RefusalError
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.preprocess.diffusion import companions_of
+from lne.pipeline.preprocess.outputs import all_records, scans_of, stems_of
+from lne.pipeline.preprocess.reach import require_listed
 from lne.pipeline.preprocess.volumes import read_volume
 from lne.pipeline.simulate import adolescents, simulate
 from lne.preprocessing import UnusableScanError, read_scan
@@ -101,6 +104,24 @@ def test_a_missing_gradient_file_fails_its_scan_alone_and_a_changed_one_is_notic
     folder = shutil.copytree(out.parent, tmp_path / "moved")
     (folder / "gone.bvec").write_text("1 0 0")
     assert "bvec file has 1 × 3 numbers" in preprocess(folder, folder / "out", modality="dwi").reason[1]
+
+
+def test_a_gradient_file_or_t1w_that_is_out_of_reach_costs_no_finished_file(done, tmp_path):
+    folder = shutil.copytree(done[0].parent, tmp_path / "moved")
+    before = {
+        path: path.read_bytes() for path in (folder / "out").rglob("[!.]*.*") if ".records" not in path.parts
+    }
+    (folder / "dwi.bvec").unlink()
+    with pytest.raises(RefusalError, match="the bvec of sub-phantom_ses-1"):
+        preprocess(folder, folder / "out", modality="dwi")
+    assert {path: path.read_bytes() for path in before} == before
+
+    # Where a folder is searched, a T1w that is gone is not named at all.
+    cohort = read_source(Source(folder, modality="dwi"))
+    records, stems = all_records(folder / "out").values(), stems_of(cohort)
+    require_listed(folder / "out", records, scans_of(cohort, stems, "dwi"))
+    with pytest.raises(RefusalError, match=r"sub-position_ses-1 \(its T1w\)"):
+        require_listed(folder / "out", records, scans_of(cohort.assign(t1w=""), stems, "dwi"))
 
 
 def test_the_report_shows_colour_fa_and_names_the_dropped_volumes(done, browser):

@@ -1,0 +1,33 @@
+"""The two scans from which a subject's conversion is forecast, to be preprocessed without any other."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from ..cohort.pairs import forecast_pairs
+from .outputs import scans_of
+from .subject import Subject
+
+
+def forecast_subjects(
+    usable: pd.DataFrame, stems: pd.Series, subjects: list[Subject], modality: str
+) -> tuple[list[str], list[Subject]]:
+    """Choose each subject's first pair of `forecast_pairs` among the `usable` rows of the cohort.
+
+    Returns:
+        The stems whose ordinary volumes owe nothing to a third scan, and each other pair as a subject.
+    """
+    pairs, counts = forecast_pairs(usable), usable.subject.value_counts()
+    pairs = pairs[~usable.subject.iloc[pairs["first"]].duplicated().to_numpy()]
+    subject_of = {scan.stem: subject for subject in subjects for scan in subject.scans}
+    ordinary, apart = [], []
+    for positions in pairs[["first", "second"]].to_numpy():
+        rows = usable.iloc[positions]
+        # Taken from these rows alone, so that a diffusion series borrows no later visit's T1w.
+        scans = scans_of(rows, stems, modality)
+        subject = subject_of[scans[0].stem]
+        if counts[rows.subject.iloc[0]] == 2 and all(scan in subject.scans for scan in scans):
+            ordinary += [scan.stem for scan in scans]
+        else:
+            apart.append(replace(subject, scans=scans, overruled={scan.stem: "ok" for scan in scans}))
+    return ordinary, apart
