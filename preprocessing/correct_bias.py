@@ -1,7 +1,6 @@
 """N4 bias field correction."""
 
 import math
-from numbers import Integral
 
 import numpy as np
 import torch
@@ -27,7 +26,7 @@ class CorrectBias(Transform):
     """
 
     def __init__(self, *, resolution: float = 5.0, levels: int = 3, iterations: int = 30) -> None:
-        counts = all(isinstance(each, Integral) and each > 0 for each in (levels, iterations))
+        counts = all(isinstance(each, int | np.integer) and each > 0 for each in (levels, iterations))
         if not (counts and 0 < resolution < math.inf):
             raise ValueError(
                 "resolution, levels and iterations must be positive, the last two whole, "

@@ -2,7 +2,6 @@
 
 import math
 from itertools import product
-from numbers import Integral
 
 import numpy as np
 import torch
@@ -68,7 +67,9 @@ class Denoise(Transform):
     """
 
     def __init__(self, *, search_radius: int = 1, strength: float = 1.0) -> None:
-        if not (isinstance(search_radius, Integral) and search_radius >= 1 and 0 < strength < math.inf):
+        if not (
+            isinstance(search_radius, int | np.integer) and search_radius >= 1 and 0 < strength < math.inf
+        ):
             raise ValueError(
                 "search_radius and strength must be positive, the first whole, "
                 f"got {search_radius}, {strength}"

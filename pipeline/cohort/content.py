@@ -80,8 +80,8 @@ def _first_volume(image: Any, slices: int | None = None) -> np.ndarray:
 def _values_digest(voxels: np.ndarray, volumes: int = 1) -> str:
     """Hash the rank of each voxel's value, which no scaling changes, with the axes in a standard order."""
     values = np.nan_to_num(voxels.astype(np.float32, order="F"), False, 0, 0, 0)
-    levels = np.unique(values)
-    ranks = np.searchsorted(levels, values.T).astype("<u4")
+    levels, order = np.unique(values.T, return_inverse=True)
+    ranks = order.astype("<u4").reshape(values.T.shape)
     # The image itself decides the order and direction of its axes, since a header may be wrong or absent.
     profiles = []
     for axis in range(3):
