@@ -74,6 +74,7 @@ def main(ixi: Path, work: Path) -> None:
         "head",
         "simulated",
         "image_digest",
+        "file_digest",
     ]
     write_table(pd.concat([simulated, real])[columns], work / "cohort.csv")
     options = {"reference": "diagnosis=real", "group": "head", "methods": ["lne"], "finetune": False}

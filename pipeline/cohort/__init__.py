@@ -1,6 +1,6 @@
 """Reading a cohort: which scans there are, whose they are, and when they were taken."""
 
-from .content import image_digest
+from .content import image_digest, stored_digest
 from .job import announce, check, save
 from .labels import file_labels
 from .reading import read_source
@@ -18,5 +18,6 @@ __all__ = [
     "read_source",
     "save",
     "source_digest",
+    "stored_digest",
     "write_table",
 ]

@@ -28,7 +28,7 @@ _MAX_VOXELS = 2**28
 _LEADING_VOXELS = 2**19
 
 
-def image_digest(path: str | Path) -> str:
+def stored_digest(path: str | Path) -> str:
     """Return a hash of the bytes that one scan is stored in: a file, a hdr/img pair or a DICOM folder.
 
     Names do not count. It is empty if any of it cannot be read.
@@ -49,7 +49,7 @@ def image_digest(path: str | Path) -> str:
     return digest(digests) if digests and all(digests) else ""
 
 
-def voxel_digest(path: str) -> str:
+def image_digest(path: str) -> str:
     """Return a hash of a scan's voxel values, or an empty string if they cannot be decoded.
 
     It is the same in every format, data type, scaling and axis order that keeps the values apart. Of a series
@@ -77,11 +77,18 @@ def _first_volume(image: Any, slices: int | None = None) -> np.ndarray:
     return np.asarray(image.dataobj[(slice(None), slice(None), slice(slices), *[0] * (len(image.shape) - 3))])
 
 
+def _ranks(voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each voxel's place among the distinct values, and those values. NaN counts as 0."""
+    values = np.nan_to_num(voxels.astype(np.float32, order="C"), False, 0, 0, 0)
+    # A scan has few distinct values, so hashing them is several times as fast as sorting its voxels.
+    codes, levels = pd.factorize(values.ravel())
+    order = levels.argsort()
+    return order.argsort().astype("<u4")[codes].reshape(values.shape), levels[order]
+
+
 def _values_digest(voxels: np.ndarray, volumes: int = 1) -> str:
     """Hash the rank of each voxel's value, which no scaling changes, with the axes in a standard order."""
-    values = np.nan_to_num(voxels.astype(np.float32, order="F"), False, 0, 0, 0)
-    levels, order = np.unique(values.T, return_inverse=True)
-    ranks = order.astype("<u4").reshape(values.T.shape)
+    ranks, levels = _ranks(voxels.T)
     # The image itself decides the order and direction of its axes, since a header may be wrong or absent.
     profiles = []
     for axis in range(3):
@@ -159,11 +166,11 @@ def _possible_copies(paths: list[str], pool: ThreadPoolExecutor) -> set[str]:
 def _content_digest(path: str) -> str:
     """A damaged scan still has its bytes, unless the file is empty."""
     is_empty = Path(path).is_file() and Path(path).stat().st_size == 0
-    return "" if is_empty else voxel_digest(path) or image_digest(path)
+    return "" if is_empty else image_digest(path) or stored_digest(path)
 
 
 def copies(table: pd.DataFrame) -> list[str]:
-    """Name the rows whose scan has the `voxel_digest` of an earlier row's."""
+    """Name the rows whose scan has the `image_digest` of an earlier row's."""
     table = table[table.image.map(exists).astype(bool)].drop_duplicates("image")
     with ThreadPoolExecutor(DECODING_THREADS) as pool:
         table = table[table.image.isin(_possible_copies(list(table.image), pool))]

@@ -42,7 +42,7 @@ def without_serials(names: pd.Series) -> pd.Series:
     names = known(names)
     makers = [name for name in names.unique() if _MAKER.match(name.casefold().replace("_", " "))]
     hashed = {name: _SERIAL_AT_END.sub(lambda found: serial_hash(found[0]), name).strip() for name in makers}
-    return names.map(hashed).fillna(names).astype(str)
+    return names.map(lambda name: hashed.get(name, name)).astype(str)
 
 
 def device_name(scans: pd.DataFrame) -> pd.Series:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..cohort.content import DECODING_THREADS, voxel_digest
+from ..cohort.content import DECODING_THREADS, image_digest
 from ..cohort.findings import Findings
 from ..cohort.table import read_table
 from ..errors import RefusalError
@@ -49,11 +49,11 @@ class History:
         write_json(out / HISTORY, asdict(self))
 
     def image_digests(self, paths: pd.Series, file_digests: pd.Series) -> pd.Series:
-        """Return each scan's `voxel_digest`, decoding only the new ones. A damaged one keeps its bytes'."""
+        """Return each scan's `image_digest`, decoding only the new ones. A damaged one keeps its bytes'."""
         known = self.voxel_digests
         new = {key: path for key, path in zip(file_digests, paths, strict=True) if key and key not in known}
         with ThreadPoolExecutor(DECODING_THREADS) as threads:
-            found = list(tracked(threads.map(voxel_digest, new.values()), len(new), "Identifying scans"))
+            found = list(tracked(threads.map(image_digest, new.values()), len(new), "Identifying scans"))
         known |= {key: voxels for key, voxels in zip(new, found, strict=True) if voxels}
         self.reported = {stem: known.get(each, each) for stem, each in self.reported.items()}
         return file_digests.map(lambda key: known.get(key, key))

@@ -14,7 +14,7 @@ import pandas as pd
 from ...preprocessing.quality import limits_of
 from ...preprocessing.recipe import Recipe
 from ..cluster import Cluster, workers_at
-from ..cohort import AnySource, Source, image_digest, read_source, source_digest, write_table
+from ..cohort import AnySource, Source, read_source, source_digest, stored_digest, write_table
 from ..cohort.conversion import COLUMN as CONVERSION
 from ..cohort.diffusion import COLUMNS as DIFFUSION_COLUMNS
 from ..cohort.findings import some
@@ -156,7 +156,7 @@ def _subjects(scans: list[Scan]) -> list[Subject]:
     """Group the scans by subject, and hash the bytes of their files."""
     paths = list({path for scan in scans for path in scan.files.values()})
     with ThreadPoolExecutor() as threads:
-        digests = dict(zip(paths, threads.map(image_digest, paths), strict=True))
+        digests = dict(zip(paths, threads.map(stored_digest, paths), strict=True))
     subjects: dict[str, Subject] = {}
     for scan in scans:
         label = scan.stem.split("_")[0]

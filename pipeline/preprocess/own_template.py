@@ -10,7 +10,7 @@ from ...preprocessing.nifti import as_nifti
 from ...preprocessing.own_template import place_template
 from ...preprocessing.template import Template
 from ..cluster import Cluster
-from ..cohort import image_digest
+from ..cohort import stored_digest
 from ..errors import RefusalError
 from ..folder import replacing, write_json
 from ..progress import console
@@ -24,7 +24,7 @@ def _placed(path: str, modality: str) -> tuple[Template, np.ndarray]:
 
 def with_template(settings: Settings, source: Path, out: Path, workers: Workers | Cluster) -> Settings:
     """Return `settings` with the template in `source`."""
-    content = image_digest(str(source))[:8]
+    content = stored_digest(str(source))[:8]
     kept = out / f"template-{content}.nii.gz"
     try:
         template, move = workers.submit(_placed, str(source.absolute()), settings.recipe.modality).result()

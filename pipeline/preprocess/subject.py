@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ...preprocessing import UnusableScanError
-from ..cohort import image_digest
+from ..cohort import stored_digest
 from ..folder import digest, file_digest
 from ..workers import WorkerLostError, Workers
 from .outputs import Record, Scan, record_path, write_scan
@@ -132,7 +132,7 @@ class Subject:
 
     def _is_unchanged(self, scan: Scan) -> bool:
         """A share may be unmounted between a scan's being hashed and its being read."""
-        return all(image_digest(path) == self.digests[path] for path in scan.files.values())
+        return all(stored_digest(path) == self.digests[path] for path in scan.files.values())
 
     def _finish(
         self, prepared: dict[str, Prepared], settings: Settings, workers: Workers, seconds: float

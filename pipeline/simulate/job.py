@@ -12,7 +12,7 @@ import pandas as pd
 from ...preprocessing import UnusableScanError
 from ...preprocessing.nifti import as_nifti
 from ...preprocessing.template import centred_affine
-from ..cohort import AnySource, file_labels, image_digest, read_source, write_table
+from ..cohort import AnySource, file_labels, read_source, stored_digest, write_table
 from ..cohort.content import copies
 from ..cohort.findings import ROW, some
 from ..cohort.reading import SIMULATED
@@ -83,7 +83,7 @@ def simulate(
     people = _made_people(subjects, ages, rng) if real is None else _real_people(real, source, subjects, rng)
     diagnoses = rng.permutation(np.resize(groups, len(people))).tolist()
     plan = Plan(out.absolute(), visits, seed, spacing or FIELD_SPACING, modality)
-    digests = {person.subject: image_digest(person.image or "") for person in people}
+    digests = {person.subject: stored_digest(person.image or "") for person in people}
     heads = source and digest([(person.subject, person.age, digests[person.subject]) for person in people])
     settings = {"subjects": len(people), "visits": visits, "seed": seed, "spacing": spacing, "heads": heads}
     settings["modality"] = modality if is_fa else None

@@ -12,7 +12,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from lne.pipeline.cohort import Source, file_labels, image_digest, read_source, source_digest, write_table
+from lne.pipeline.cohort import Source, file_labels, read_source, source_digest, stored_digest, write_table
 from lne.pipeline.errors import RefusalError
 
 CLEAN = """subject,session,image,age,site
@@ -315,7 +315,7 @@ def test_an_images_digest_covers_every_file_of_it_but_no_name(tmp_path, scan, pa
     for name in ("a.nii", "a.hdr.gz", "a.img.gz", "a.IMG", "a.HDR", "d/1", "d/2"):
         (one / name).write_text(name)
     other = shutil.copytree(one, tmp_path / "other")
-    assert image_digest(one / scan) == image_digest(other / scan) != ""
+    assert stored_digest(one / scan) == stored_digest(other / scan) != ""
     (other / part).write_text("changed")
-    assert image_digest(other / scan) not in ("", image_digest(one / scan))
-    assert image_digest(tmp_path / scan) == image_digest("") == ""
+    assert stored_digest(other / scan) not in ("", stored_digest(one / scan))
+    assert stored_digest(tmp_path / scan) == stored_digest("") == ""

@@ -194,7 +194,7 @@ def test_a_released_folder_is_reused_and_its_scans_are_decoded_once(released, so
     assert (state(out)[0], cohort.file_digest.tolist()) == (before, stored)
     assert len({*cohort.image_digest, *stored}) == 8
 
-    monkeypatch.setattr("lne.pipeline.preprocess.history.voxel_digest", None)
+    monkeypatch.setattr("lne.pipeline.preprocess.history.image_digest", None)
     preprocess(source, out)
     pd.testing.assert_frame_equal(pd.read_csv(out / "cohort.csv"), cohort)
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from lne.pipeline.cohort import content
-from lne.pipeline.cohort.content import copies, voxel_digest
+from lne.pipeline.cohort.content import copies, image_digest
 from lne.pipeline.cohort.findings import ROW
 
 AFFINE = np.diag([2.0, 2.0, 2.0, 1.0])
@@ -50,7 +50,7 @@ def test_a_copy_is_found_and_has_the_same_digest(scans, tmp_path, name):
     copy = tmp_path / name
     nibabel.save(stored_in_many_ways(np.asarray(nibabel.load(scans[0]).dataobj))[name], copy)
     assert found([*scans, copy]) == [f"a.nii and {name}"]
-    assert voxel_digest(str(copy)) == voxel_digest(str(scans[0])) != voxel_digest(str(scans[1]))
+    assert image_digest(str(copy)) == image_digest(str(scans[0])) != image_digest(str(scans[1]))
 
 
 def test_one_other_voxel_makes_another_scan(scans):
@@ -62,13 +62,13 @@ def test_one_other_voxel_makes_another_scan(scans):
 
 def test_scans_that_start_differently_are_not_decoded_whole(scans, monkeypatch):
     decoded = []
-    monkeypatch.setattr(content, "voxel_digest", decoded.append)
+    monkeypatch.setattr(content, "image_digest", decoded.append)
     assert (found(scans), decoded) == ([], [])
 
 
 def test_a_dicom_series_is_the_scan_that_dcm2niix_makes_of_it(data, tmp_path):
     series, converted = data / "odd/dicom_T1w_siemens_35slices", data / "heads/position_HFS_T1w.nii.gz"
-    assert voxel_digest(str(series)) == voxel_digest(str(converted)) != ""
+    assert image_digest(str(series)) == image_digest(str(converted)) != ""
     prone = data / "heads/position_HFP_T1w.nii.gz"
     assert found([series, prone, converted]) == [f"{series.name} and {converted.name}"]
     assert found([series, shutil.copytree(series, tmp_path / "again")]) == [f"{series.name} and again"]
