@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .objective import Pairs
+from .precision import in_full_precision
 
 HIDDEN_SIZE = 512
 PROJECTED_SIZE = 128
@@ -21,14 +22,20 @@ class Projected(NamedTuple):
     key: Tensor
 
 
+class _FullPrecision(nn.Sequential):
+    @in_full_precision
+    def forward(self, vectors: Tensor) -> Tensor:
+        return super().forward(vectors)
+
+
 def projector(size: int) -> nn.Sequential:
     """The two layers between z and the loss, which are dropped after pretraining."""
     hidden = nn.Linear(size, HIDDEN_SIZE, bias=False), nn.BatchNorm1d(HIDDEN_SIZE), nn.ReLU()
-    return nn.Sequential(*hidden, nn.Linear(HIDDEN_SIZE, PROJECTED_SIZE))
+    return _FullPrecision(*hidden, nn.Linear(HIDDEN_SIZE, PROJECTED_SIZE))
 
 
 def unit(vectors: Tensor) -> Tensor:
-    return functional.normalize(vectors.float())
+    return functional.normalize(vectors)
 
 
 class MomentumTarget(nn.Module):

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from .losses import trajectory
+from .precision import in_full_precision
 
 HIDDEN_SIZE = 64
 MAX_DOMINANCE = 9
@@ -41,6 +42,7 @@ class Head(nn.Module):
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
+    @in_full_precision
     def forward(self, inputs: Tensor) -> Tensor:
         scaled = ((inputs - self.centre) / self.spread).flatten(1)
         return self.output(nn.functional.leaky_relu(self.hidden(scaled), 0.2))[:, 0]

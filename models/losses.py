@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .clustering import Clustering
+from .precision import in_full_precision
 
 SIGMA_FLOOR = 1e-6
 
@@ -64,6 +65,7 @@ class ProtoNCELoss(nn.Module):
         super().__init__()
         self.unit_length = unit_length
 
+    @in_full_precision
     def forward(self, z1: Tensor, clusterings: Sequence[Clustering], pairs: Tensor | None = None) -> Tensor:
         """`pairs` (B,) indexes the clusterings' labels. Without it, each z1 takes its nearest centroid."""
         z1 = functional.normalize(z1) if self.unit_length else z1
@@ -88,6 +90,7 @@ class ProgressionLoss(nn.Module):
             raise ValueError(f"neighbours must be positive, got {neighbours}")
         self.neighbours = neighbours
 
+    @in_full_precision
     def forward(self, z1: Tensor, dz: Tensor, subjects: Tensor | None = None) -> Tensor:
         """Given `subjects` (B,), neighbours come from other subjects, unless the batch has no other."""
         candidates = ~torch.eye(len(z1), dtype=torch.bool, device=z1.device)

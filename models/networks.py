@@ -4,16 +4,19 @@ The modules say what is computed. On a CPU, `forward` gets the same numbers by t
 """
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .axis import AgeingAxis
+from .precision import convolve_in_float64, in_full_precision, is_recording_graph
 from .tuned import tuned_decoder, tuned_encoder
 
 VOLUME_SHAPE = (1, 64, 64, 64)
 LATENT_SHAPE = (16, 4, 4, 4)
 LATENT_SIZE = 1024
+FULL_TYPES = (torch.float32, torch.float64)
 
 
 class Block(nn.Sequential):
@@ -29,9 +32,8 @@ class Block(nn.Sequential):
 
 def _is_tuned_for(batch: Tensor) -> bool:
     """Exporters, autocast and GPUs get the modules as they stand."""
-    exporting = torch.jit.is_tracing() or torch.compiler.is_compiling()
     on_cpu = batch.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
-    return on_cpu and not exporting and batch.dtype in (torch.float32, torch.float64) and len(batch) > 0
+    return on_cpu and not is_recording_graph() and batch.dtype in FULL_TYPES and len(batch) > 0
 
 
 def _plain_tensor(batch: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -43,10 +45,24 @@ def _plain_tensor(batch: Tensor, shape: tuple[int, ...]) -> Tensor:
     return batch.as_tensor() if hasattr(batch, "as_tensor") else batch
 
 
+@in_full_precision
+def _plain_encoder(blocks: Any, images: Tensor) -> Tensor:
+    # With channels last, a CPU's batch norm adds up too coarsely for the histograms.
+    features = images.contiguous()
+    for block in blocks:
+        if is_recording_graph():
+            features = block.resize(block.activation(block.norm(convolve_in_float64(block.conv, features))))
+        else:
+            features = block(features)
+    return features
+
+
 class Encoder(nn.Module):
     """Volumes (B, 1, 64, 64, 64) to latent vectors z (B, 1024).
 
     `blocks` are the paper's. `axis` learns nothing by gradient, and is the identity until `lne` fits it.
+    Autocast and TF32 reach neither z nor its gradient. In an exported or compiled graph, which cannot turn
+    them off, the convolutions are in float64.
     """
 
     def __init__(self) -> None:
@@ -60,19 +76,15 @@ class Encoder(nn.Module):
 
     def features(self, images: Tensor) -> Tensor:
         """Return the last block's output (B, 1024)."""
-        images = _plain_tensor(images, VOLUME_SHAPE)
-        if _is_tuned_for(images) and not images.requires_grad:
-            return tuned_encoder(self.blocks, images).flatten(1)
-        features = images.to(memory_format=torch.channels_last_3d)
-        for block in self.blocks[:-1]:
-            features = block(features)
-        # Two visits' z differ by about 1 %, so z itself is never rounded to half precision.
-        with torch.autocast(images.device.type, enabled=False):
-            return self.blocks[-1](features.to(next(self.parameters()).dtype)).flatten(1)
+        if (dtype := next(self.parameters()).dtype) not in FULL_TYPES:
+            raise ValueError(f"weights in {dtype} lose the change between visits; load them in float32")
+        images = _plain_tensor(images, VOLUME_SHAPE).to(dtype)
+        route = tuned_encoder if _is_tuned_for(images) and not images.requires_grad else _plain_encoder
+        return route(self.blocks, images).flatten(1)
 
 
 class Decoder(nn.Module):
-    """Latent vectors z (B, 1024) to volumes (B, 1, 64, 64, 64)."""
+    """Latent vectors z (B, 1024) to volumes (B, 1, 64, 64, 64). It follows the caller's autocast."""
 
     def __init__(self) -> None:
         super().__init__()

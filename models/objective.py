@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from .clustering import Clustering
 from .losses import trajectory
+from .precision import in_full_precision
 from .sampler import ClusterBatchSampler, RandomBatchSampler
 
 
@@ -57,9 +58,9 @@ class Objective(nn.Module):
         """Return `loss` and the terms that it is made of. `held_out` pairs are not the training set's."""
         raise NotImplementedError
 
+    @in_full_precision
     def forward(self, output: Any, pairs: Pairs) -> Tensor:
-        with torch.autocast(output.z.device.type, enabled=False):
-            terms = self.terms(output, pairs)
+        terms = self.terms(output, pairs)
         self.latest = {name: value.detach() for name, value in terms.items()}
         return terms["loss"]
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ..precision import in_full_precision
 from .chunks import split
 from .normalisation import activate, column_sums, moments_of, scale_and_shift
 
@@ -61,6 +62,7 @@ def _normalised(block: Any, chunks: list[Tensor]) -> tuple[list[Tensor], Tensor,
     )
 
 
+@in_full_precision
 def tuned_decoder(blocks: Any, output: nn.Conv3d, features: Tensor) -> Tensor:
     """Return what `blocks` in turn, and then `output`, make of `features`."""
     first, second, third, last = blocks

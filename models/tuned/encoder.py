@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.grad import conv3d_weight
 
+from ..precision import in_full_precision
 from .chunks import split
 from .normalisation import Moments, activate, column_sums, moments_of, scale_and_shift
 from .patches import patch_moments
@@ -108,6 +109,7 @@ def _later_block(block: Any, chunks: list[Tensor]) -> list[Tensor]:
     return [activate(block, chunk, scale * sign, shift) for chunk in pooled]
 
 
+@in_full_precision
 def tuned_encoder(blocks: nn.ModuleList, images: Tensor) -> Tensor:
     """Return what `blocks` make of `images` in turn. No gradient reaches the images."""
     first, *middle, last = blocks

@@ -12,6 +12,7 @@ from ...models import Encoder
 from ...models.axis import MIN_SUBJECTS, Measures, ageing_axis
 from ...models.cells import all_log_shares, levels_of
 from ...models.networks import LATENT_SHAPE
+from ...models.precision import full_precision
 from ..progress import console
 from .clusters import SCANS_AT_ONCE, require_informative
 from .pairs import PairDataset
@@ -25,9 +26,8 @@ MAX_PAIRS = 4000
 def with_axis(encoder: Encoder, pairs: PairDataset, seed: int) -> Encoder:
     """Return a copy of `encoder` whose z0 is the ageing axis, if the pairs show one."""
     encoder = deepcopy(encoder)
-    # The axis weighs features against each other more finely than TF32 keeps them.
-    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-        if len(pairs.subjects) >= MIN_SUBJECTS:
+    if len(pairs.subjects) >= MIN_SUBJECTS:
+        with full_precision():
             _fit(encoder, pairs, seed)
     if not encoder.axis.is_fitted:
         console.print(

@@ -8,6 +8,7 @@ from monai.utils import CommonKeys
 
 from ...models import Objective
 from ...models.measures import mean_cosine
+from ...models.precision import full_precision
 from ..errors import RefusalError
 
 
@@ -37,6 +38,7 @@ class LossMeter:
         self._trajectories: list[tuple[torch.Tensor, torch.Tensor]] = []
 
     @torch.no_grad()
+    @full_precision()
     def _add(self, engine: Engine) -> None:
         assert isinstance(engine.state.output, dict)
         encoded, pairs = engine.state.output[CommonKeys.PRED], engine.state.output[CommonKeys.LABEL]

@@ -1,0 +1,117 @@
+"""Full float32 arithmetic, whatever autocast and TF32 settings the caller has.
+
+Two visits' z differ by about 1 %, and a histogram's bin is a small difference of large ramps. Float16 and
+TF32 keep three digits of each product, which leaves little of that difference.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from typing import Any, ParamSpec
+
+import torch
+from torch import Tensor, backends, nn
+from torch.nn import functional
+
+P = ParamSpec("P")
+AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
+PLANES = 8
+"""`convolve_in_float64` takes so many planes at a time, which keeps its patches small."""
+
+
+def is_recording_graph() -> bool:
+    """Tell whether an exporter or compiler is recording. Its graph will run under unknown settings."""
+    return torch.jit.is_tracing() or torch.compiler.is_compiling()
+
+
+class _IeeeFlags:
+    """Hold torch's `fp32_precision` flags at "ieee" while any thread is inside. They are the process's.
+
+    The older flags, such as `allow_tf32`, set these too, and reading them raises once the two are mixed.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside, self._restore = threading.RLock(), 0, ExitStack()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            self._inside += 1
+            if self._inside == 1:
+                self._set()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._inside -= 1
+                if self._inside == 0:
+                    self._restore.close()
+
+    def _set(self) -> None:
+        # A flag that is not set reads as its parent. Parents go first, so that such a flag stays unset.
+        root: Any = backends
+        cudnn, mkldnn = root.cudnn, root.mkldnn
+        for flag in (root, cudnn, cudnn.conv, root.cuda.matmul, mkldnn, mkldnn.conv, mkldnn.matmul):
+            if flag.fp32_precision == "ieee":
+                continue
+            if flag is mkldnn:  # Assigning to this one would set the root's flag.
+                self._restore.enter_context(mkldnn.flags(None, None, None, "ieee"))
+            else:
+                self._restore.callback(setattr, flag, "fp32_precision", flag.fp32_precision)
+                flag.fp32_precision = "ieee"
+
+
+_FLAGS = _IeeeFlags()
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Turn off autocast, and the use of TF32 or bfloat16 for float32, until the block ends."""
+    with ExitStack() as stack:
+        for device in AUTOCAST_DEVICES:
+            if torch.is_autocast_enabled(device):
+                stack.enter_context(torch.autocast(device, enabled=False))
+        if not is_recording_graph():
+            stack.enter_context(_FLAGS.held())
+        yield
+
+
+def _hold_flags_until_backward_ends(_gradient: Tensor) -> None:
+    # If the pass fails, torch drops the callback, and that closes the generator behind `held`.
+    (stack := ExitStack()).enter_context(_FLAGS.held())
+    torch.autograd.Variable._execution_engine.queue_callback(stack.close)
+
+
+def in_full_precision(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """Run `function` under `full_precision`, and its gradient too, which reads the flags when it is taken."""
+
+    @wraps(function)
+    def wrapped(*arguments: P.args, **keywords: P.kwargs) -> Tensor:
+        with full_precision():
+            result = function(*arguments, **keywords)
+        if result.grad_fn is not None and not is_recording_graph():
+            result.register_hook(_hold_flags_until_backward_ends)
+        return result
+
+    return wrapped
+
+
+def convolve_in_float64(conv: nn.Conv3d, features: Tensor) -> Tensor:
+    """Return `conv(features)` for a padded 3³ kernel, from products that no runtime's setting can round.
+
+    They are matrix products because ONNX Runtime has no float64 convolution on a CPU.
+    """
+    size = features.shape[2]
+    planes = min(PLANES, size)
+    padded = functional.pad(features, (1,) * 6)
+    weights = conv.weight.double().permute(2, 0, 3, 4, 1).flatten(2)
+    slabs = []
+    for start in range(0, size, planes):
+        patches = padded.narrow(2, start, planes + 2).double()
+        for axis in (4, 3):
+            patches = torch.cat([patches.narrow(axis, tap, size) for tap in range(3)], 1)
+        first, second, third = (weights[tap] @ patches.narrow(2, tap, planes).flatten(2) for tap in range(3))
+        slabs.append((first + second + third).to(features.dtype))
+    bias: Any = conv.bias
+    return (torch.cat(slabs, 2) + bias[:, None]).unflatten(2, (size,) * 3)
