@@ -7,8 +7,15 @@ from typing import Any
 from monai.bundle import ConfigParser, ConfigWorkflow
 
 from ..errors import RefusalError
+from ..memory import refusing_out_of_memory
 from .files import PACKAGED
 from .settings import packaged_config
+
+_MEMORY_REMEDIES = {
+    "train.json": "Run it again with more free memory, a lower cache_gb or, in a study, fewer --workers. "
+    "Or lower batch_size, in a new folder.",
+    "inference.json": "Run it again with more free memory. CUDA_VISIBLE_DEVICES='' keeps it off the GPU.",
+}
 
 
 def run_config(name: str, overrides: Mapping[str, Any]) -> ConfigWorkflow:
@@ -24,9 +31,10 @@ def run_config(name: str, overrides: Mapping[str, Any]) -> ConfigWorkflow:
         except (KeyError, IndexError, TypeError, ValueError) as error:
             raise RefusalError(f"{name} has no setting {key!r}.") from error
     try:
-        workflow.initialize()
-        workflow.run()
-        workflow.finalize()
+        with refusing_out_of_memory(_MEMORY_REMEDIES.get(name, "Run it again with more free memory.")):
+            workflow.initialize()
+            workflow.run()
+            workflow.finalize()
     except RuntimeError as error:
         raise _unwrapped(error)  # noqa: B904
     return workflow

@@ -17,7 +17,7 @@ from ...models import Autoencoder, ClusterBatchSampler, Decoder, Encoder
 from ...models.networks import VOLUME_SHAPE
 from ..cluster import Cluster
 from ..errors import RefusalError
-from ..memory import available_bytes
+from ..memory import available_bytes, refusing_out_of_memory
 from ..progress import SECONDS_BETWEEN_LINES, console, time_left
 from ..train.axis import RESCANS, RESCANS_PER_SCAN
 from ..train.scans import BYTES_PER_VOLUME, GIB, STEP_BYTES_PER_SCAN
@@ -34,6 +34,7 @@ CLUSTER_CACHE_GB = 2
 TIMED_SCANS = 8
 # In scans encoded: starting and ending a run, and training a frozen head.
 RUN_OVERHEAD, HEAD_OVERHEAD = 150, 30
+MEMORY_REMEDY = "Run it again with more free memory, fewer --workers or a lower cache_gb."
 
 
 class Rates(NamedTuple):
@@ -146,9 +147,12 @@ def run_jobs(
     if not waiting:
         return {}
     failures, busy = {}, min(pool.size, len(waiting))
-    rates = Rates(
-        *np.mean([f.result() for f in [pool.submit(measure_rates, machine) for _ in range(busy)]], 0)
-    )
+    timings = [pool.submit(measure_rates, machine) for _ in range(busy)]
+    try:
+        with refusing_out_of_memory(MEMORY_REMEDY):
+            rates = Rates(*np.mean([timing.result() for timing in timings], 0))
+    except WorkerLostError as error:
+        raise RefusalError(f"A trial step failed: {error}. {MEMORY_REMEDY}") from error
     costs = [Cost(job, cohort, split, settings, rates) for job in waiting]
     total = sum(cost.left() for cost in costs)
     estimate = timedelta(minutes=math.ceil(max(total / busy, *(cost.left() for cost in costs)) / 60))
@@ -163,11 +167,13 @@ def run_jobs(
             place = running.pop(future).job.place
             name = f"{place.method} in fold {place.fold}"
             try:
-                future.result()
+                with refusing_out_of_memory(MEMORY_REMEDY):
+                    future.result()
                 news += f" Finished {name}."
             except (RefusalError, WorkerLostError) as error:
-                failures[name] = str(error)
-                news += f" Failed: {name}: {error}"
+                lost = isinstance(error, WorkerLostError)
+                failures[name] = f"{error}. {MEMORY_REMEDY}" if lost else str(error)
+                news += f" Failed: {name}: {failures[name]}"
         left = sum(cost.left() for cost in running.values())
         expected = time_left(time.monotonic() - start, total - left, left) if left < total else estimate
         console.print(f"Jobs: {len(waiting) - len(running)}/{len(waiting)}, {expected} left.{news}")

@@ -1,10 +1,12 @@
-"""The scans that training reads, and how many of them the cache may hold."""
+"""The scans that training reads, and their cache."""
 
 import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
+from monai.data import CacheDataset
 
 from ..cohort import read_source
 from ..cohort.columns import column_named
@@ -76,22 +78,63 @@ def modality_in(folder: str | Path | None) -> str:
     return modality_of((folder and recipe_of(read_source(str(folder)).image[0])) or "")
 
 
+def _host_bytes() -> int:
+    """Return this rank's share of the machine's free memory."""
+    return available_bytes() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def _count(scans: int, spare_bytes: int, cache_gb: float | None) -> int:
+    room = 0.75 * (spare_bytes - GIB) if cache_gb is None else cache_gb * GIB
+    return min(max(int(room // BYTES_PER_VOLUME), 0), scans)
+
+
 def scans_that_fit(scans: int, batch_size: int, device: str | torch.device, cache_gb: float | None) -> int:
     """Return how many scans to cache on `device`: `cache_gb` of them, or what a step leaves room for."""
     on_gpu = torch.device(device).type == "cuda"
-    free = (
-        torch.cuda.mem_get_info(device)[0]
-        if on_gpu
-        else available_bytes() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    )
+    free = torch.cuda.mem_get_info(device)[0] if on_gpu else _host_bytes()
     step = min(2 * batch_size, scans) // ranks() * STEP_BYTES_PER_SCAN["cuda" if on_gpu else "cpu"]
     if not on_gpu and step > free:
         raise RefusalError(
             f"A batch of {batch_size} pairs needs {step / GIB:.1f} GB and {free / GIB:.1f} GB are free. "
             "Lower the batch size."
         )
-    room = 0.75 * (free - step - GIB) if cache_gb is None else cache_gb * GIB
-    count = min(max(int(room // BYTES_PER_VOLUME), 0), scans)
-    if count < scans:
-        console.print(f"The cache holds {count} of {scans} scans; the others are read from disk when needed.")
-    return count
+    return _count(scans, free - step, cache_gb)
+
+
+class ScanCache(CacheDataset):
+    """A `CacheDataset` that fills what a step leaves of a GPU's memory, and then the host's.
+
+    Args:
+        transform: it puts each `image` on `device`, where every item is when it is read.
+        cache_gb: the most that both hold together. By default, what is free.
+        options: `CacheDataset`'s.
+    """
+
+    def __init__(
+        self,
+        data: Sequence[Any],
+        transform: Callable[[Any], Any],
+        *,
+        device: str | torch.device,
+        batch_size: int,
+        cache_gb: float | None,
+        **options: Any,
+    ) -> None:
+        self.device, scans = torch.device(device), len(data)
+        if self.device.type == "cuda":
+            self.on_device = scans_that_fit(scans, batch_size, device, None)
+            count = _count(scans, _host_bytes(), cache_gb) + (self.on_device if cache_gb is None else 0)
+        else:
+            self.on_device = count = scans_that_fit(scans, batch_size, device, cache_gb)
+        if count < scans:
+            console.print(f"The cache holds {count} of {scans} scans; the others are read from disk.")
+        options.setdefault("cache_num", count)
+        super().__init__(data, transform, **options)
+
+    def _load_cache_item(self, idx: int) -> Any:
+        item = super()._load_cache_item(idx)
+        return item if idx < self.on_device else item | {"image": item["image"].to("cpu")}
+
+    def _transform(self, index: int) -> Any:
+        item = super()._transform(index)
+        return item | {"image": item["image"].to(self.device)}
