@@ -2,10 +2,14 @@
 
 import time
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from ignite.engine import Engine, Events
-from torch.utils.tensorboard import SummaryWriter
+from tensorboard.compat import tf
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
+from torch.utils.tensorboard.summary import scalar
 
 from ..cohort import write_table
 from ..progress import SECONDS_BETWEEN_LINES, console, time_left
@@ -55,9 +59,9 @@ class MetricsLog:
         self._shown = time.perf_counter()
         seconds, (done, left) = self._shown - self._start, self._steps(engine)
         remaining = (engine.state.max_epochs or 0) * (done + left) - engine.state.iteration
-        place = f"Epoch {engine.state.epoch}/{engine.state.max_epochs}" + (
-            f" step {done}/{done + left}" * (left > 0)
-        )
+        place = f"Epoch {engine.state.epoch}/{engine.state.max_epochs}"
+        if left > 0:
+            place += f" step {done}/{done + left}"
         shown = [*self.meter.loss.latest, *VALIDATION_SHOWN]
         losses = "  ".join(f"{name} {values[name]:.3f}" for name in shown if name in values)
         speed = f"{self.meter.pairs / seconds:.1f} pairs/s  {time_left(seconds, done, remaining)} left"
@@ -68,13 +72,20 @@ class MetricsLog:
         self._folder, self._written = folder, 0
         for stale in (folder / "tensorboard").glob("events.out.tfevents.*"):
             stale.unlink()
-        self._writer = SummaryWriter(str(folder / "tensorboard"))
+        # SummaryWriter would put the host's name into the file's, and a run's folder is meant to be shared.
+        path = folder / "tensorboard" / f"events.out.tfevents.{int(time.time())}"
+        path.parent.mkdir(exist_ok=True)
+        self._writer = RecordWriter(tf.io.gfile.GFile(str(path), "wb"))
+        self._add_event(file_version="brain.Event:2")
         self.write()
+
+    def _add_event(self, **fields: Any) -> None:
+        self._writer.write(Event(wall_time=time.time(), **fields).SerializeToString())
 
     def write(self) -> None:
         for row in self.rows[self._written :]:
             for name in row.keys() - {"epoch"}:
-                self._writer.add_scalar(name, row[name], row["epoch"])
+                self._add_event(step=int(row["epoch"]), summary=scalar(name, row[name]))
         self._writer.flush()
         self._written = len(self.rows)
         if self.rows:
