@@ -1,8 +1,10 @@
 """Running jobs on a Dask cluster whose workers see the same files as the command."""
 
 import multiprocessing
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -12,10 +14,34 @@ from .errors import RefusalError
 from .extras import require_extra
 from .folder import MANIFEST
 from .progress import console
-from .workers import WorkerLostError, Workers
+from .workers import POLL_SECONDS, WorkerLostError, Workers
 
 T = TypeVar("T")
 CONNECT_SECONDS = 20
+
+
+@contextmanager
+def _stopping_when_unwanted(workers: Workers) -> Iterator[None]:
+    """Stop `workers` if the command that asked for this Dask task ends, since its folder is then unlocked.
+
+    When a client closes or its connection breaks, Dask marks its running tasks cancelled but lets them run.
+    """
+    from distributed import get_worker
+
+    worker, finished = get_worker(), threading.Event()
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def watch() -> None:
+        while not finished.wait(POLL_SECONDS):
+            if task.state == "cancelled" or worker.status.name in ("closing", "closed"):
+                workers.stop()
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
 
 
 def _on_worker(lead: Callable[[Workers], T], out: Path, expected: str) -> T:
@@ -25,7 +51,7 @@ def _on_worker(lead: Callable[[Workers], T], out: Path, expected: str) -> T:
         raise RefusalError(f"A Dask worker has lne {found}, and this command {expected}. Install the same.")
     # Dask's workers are daemons, which may have no children. Ours end with their parent anyway.
     multiprocessing.current_process().daemon = False
-    with Workers(1) as own:
+    with Workers(1) as own, _stopping_when_unwanted(own):
         return lead(own)
 
 
@@ -63,7 +89,7 @@ class Cluster:
         self.stop()
 
     def stop(self) -> None:
-        """Cancel the jobs that wait. The cluster stays up."""
+        """Cancel the jobs that wait, and have those that run killed. The cluster stays up."""
         self._client.close()
 
     def lead(self, job: Callable[[Workers], T]) -> Future[T]:

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from importlib import import_module
 from itertools import count
 from typing import Any, Self, TypeVar
@@ -20,6 +21,8 @@ from .progress import tracked
 T = TypeVar("T")
 BYTES_PER_WORKER = 3 * 2**30
 IDLE_SECONDS = 60
+POLL_SECONDS = 0.1
+"""How often a job checks that its command is still there."""
 # On one thread sums run in one order, so a result does not depend on the number of workers.
 _ONE_THREAD = dict.fromkeys(
     (
@@ -41,11 +44,15 @@ class WorkerLostError(Exception):
 
 
 def _end_with(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it if it is killed."""
+    """Leave Ctrl-C to the parent, and if it is killed, end this process and its children."""
 
     def watch(process: psutil.Process) -> None:
-        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(1)
+        with suppress(psutil.NoSuchProcess):
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(POLL_SECONDS)
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -96,6 +103,8 @@ class Workers:
 
     def submit(self, job: Callable[..., T], *arguments: Any, seconds: float = float("inf")) -> Future[T]:
         """Queue `job(*arguments)`. Its future raises `WorkerLostError` if it dies, or runs over `seconds`."""
+        if self._closed:
+            raise CancelledError
         return self._threads.submit(self._run, job, arguments, seconds)
 
     def _run(self, job: Callable[..., T], arguments: tuple[Any, ...], seconds: float) -> T:
@@ -106,9 +115,9 @@ class Workers:
             return self._run(job, arguments, seconds)
         # Waits are counted, not read off a clock, so time spent suspended is not held against a job.
         for waited in count(1):
-            if wait([future], timeout=1).done:
+            if wait([future], timeout=POLL_SECONDS).done:
                 break
-            if self._closed or waited >= seconds:
+            if self._closed or waited * POLL_SECONDS >= seconds:
                 process.shutdown(kill_workers=True)
                 if self._closed:
                     raise CancelledError
@@ -117,6 +126,8 @@ class Workers:
             raise WorkerLostError("its worker crashed or was killed, perhaps for want of memory")
         with _idle_lock:
             _idle.append(process)
+        if self._closed:
+            raise CancelledError
         return future.result()
 
 

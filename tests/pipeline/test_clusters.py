@@ -1,10 +1,13 @@
 """Dask with two worker processes on loopback, and torchrun with two ranks."""
 
 import shutil
+import signal
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -17,6 +20,7 @@ from lne.pipeline.folder import claim, file_digest
 from lne.pipeline.model import TrainedModel
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.preprocess.job import KIND
+from lne.pipeline.workers import Workers
 
 
 def test_a_cluster_that_loses_a_worker_midway_gives_a_local_runs_volumes(dask, raw, preprocessed, tmp_path):
@@ -41,6 +45,54 @@ def test_a_cluster_that_loses_a_worker_midway_gives_a_local_runs_volumes(dask, r
     ]
     assert len(files) > 20
     assert [file_digest(out / name) for name in files] == [file_digest(preprocessed / name) for name in files]
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (met := condition()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return met
+
+
+def living(processes):
+    found = []
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                found.append(process)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("on_dask", "ending"),
+    [(True, "SIGINT"), (True, "SIGTERM"), (True, "SIGKILL"), (True, "error"), (False, "SIGKILL")],
+)
+def test_a_running_job_and_its_children_end_with_their_command(dask, tmp_path, on_dask, ending):
+    script, address = (
+        Path(__file__).with_name("endless_command.py"),
+        dask.scheduler_address if on_dask else "",
+    )
+    with subprocess.Popen([sys.executable, script, tmp_path, address], stdin=subprocess.PIPE) as command:
+        assert eventually((tmp_path / "pids").exists, 120)
+        started = [psutil.Process(int(pid)) for pid in (tmp_path / "pids").read_text().split()]
+        if ending == "error":
+            command.communicate(b"a fault\n")
+        else:
+            command.send_signal(signal.Signals[ending])
+            command.wait()
+    try:
+        assert eventually(lambda: not living(started))
+    finally:
+        for process in living(started):
+            process.kill()
+    with cluster.Cluster(dask.scheduler_address, tmp_path, None) as pool:
+        assert pool.submit(abs, -1).result() == 1
+
+
+def test_a_step_after_the_stop_is_cancelled_and_so_not_recorded_as_a_failure():
+    (workers := Workers(1)).stop()
+    with pytest.raises(CancelledError):
+        workers.submit(abs, -1)
 
 
 def test_an_address_without_a_scheduler_is_refused_and_nothing_is_written(lne, raw, tmp_path, monkeypatch):
