@@ -6,7 +6,7 @@ TF32 keep three digits of each product, which leaves little of that difference.
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import wraps
 from typing import Any, ParamSpec
 
@@ -15,7 +15,6 @@ from torch import Tensor, backends, nn
 from torch.nn import functional
 
 P = ParamSpec("P")
-AUTOCAST_DEVICES = ("cpu", "cuda", "mps", "xpu")
 PLANES = 8
 """`convolve_in_float64` takes so many planes at a time, which keeps its patches small."""
 
@@ -65,15 +64,15 @@ class _IeeeFlags:
 _FLAGS = _IeeeFlags()
 
 
+def _without_autocast(device: str) -> AbstractContextManager[Any]:
+    return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()
+
+
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Turn off autocast, and the use of TF32 or bfloat16 for float32, until the block ends."""
-    with ExitStack() as stack:
-        for device in AUTOCAST_DEVICES:
-            if torch.is_autocast_enabled(device):
-                stack.enter_context(torch.autocast(device, enabled=False))
-        if not is_recording_graph():
-            stack.enter_context(_FLAGS.held())
+    flags = nullcontext() if is_recording_graph() else _FLAGS.held()
+    with flags, _without_autocast("cpu"), _without_autocast("cuda"), _without_autocast("mps"):
         yield
 
 
@@ -90,7 +89,7 @@ def in_full_precision(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
     def wrapped(*arguments: P.args, **keywords: P.kwargs) -> Tensor:
         with full_precision():
             result = function(*arguments, **keywords)
-        if result.grad_fn is not None and not is_recording_graph():
+        if not is_recording_graph() and result.grad_fn is not None:
             result.register_hook(_hold_flags_until_backward_ends)
         return result
 

@@ -254,6 +254,12 @@ def test_an_exported_program_keeps_the_change_under_any_rounding(visits, tmp_pat
             assert_keeps_the_change(program(images), exact)
 
 
+def test_a_compiled_encoder_is_one_graph_that_keeps_the_change(visits):
+    with ROUNDINGS["bfloat16"]():
+        z = torch.compile(starter(), backend="eager", fullgraph=True)(visits[0])
+    assert_keeps_the_change(z, visits[1])
+
+
 def test_an_onnx_file_has_no_product_that_tf32_could_round(visits, tmp_path):
     export("starter", path := tmp_path / "encoder.onnx")
     graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
