@@ -13,6 +13,7 @@ from typer import Argument, Option
 
 from .cli_source import reads_source
 from .errors import RefusalError
+from .memory import refusing_out_of_memory
 from .progress import console
 
 FAILURES_SHOWN = 10
@@ -357,7 +358,8 @@ def main() -> None:
 
         warm_up(f"{__package__}.preprocess.stages")
     try:
-        app()
+        with refusing_out_of_memory("Run it again with more free memory."):
+            app()
     except RefusalError as error:
         console.print(f"lne: {error}")
         sys.exit(2)

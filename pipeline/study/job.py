@@ -107,7 +107,9 @@ def study(
             design.keep_unit_of(TrainedModel(out / MODEL))
         tasks, age = _with_earlier(tasks, design)
         design = replace(design, age=age)
-        failures = run_jobs(jobs, cohort, split, budget, pool, machine)
+        # The jobs must have stopped, however this ends, before the folder's lock is released.
+        with pool:
+            failures = run_jobs(jobs, cohort, split, budget, pool, machine)
         final = _final_model(design, model, tasks, units)
         write_report(design, tasks, final.scores if final else [])
     return failures

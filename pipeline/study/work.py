@@ -100,9 +100,9 @@ def run_job(job: Job, machine: Machine) -> None:
 
     with using(machine):
         if job.training is not None and not place.embeddings.exists():
-            cache = {"cache_gb": machine.cache_gb} if machine.device.type == "cpu" else {}
+            cache = {"cache_gb": machine.cache_gb}
             train(place.table, place.run, cache | job.training | {"val_column": "validation"})
-        with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True):
             if place.method != VOXELS and not place.embeddings.exists():
                 _save(_encoded(_encoder(job, machine), read, np.arange(len(job.images))), place.embeddings)
             if place.method != VOXELS and not job.is_embedded:
