@@ -5,15 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 from monai.data import Dataset
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from ...preprocessing.template import GRID_SHAPE
 from ..cohort.content import DIGEST_COLUMNS
 from ..cohort.findings import some
 from ..errors import RefusalError
 from ..model import TrainedModel, fingerprint
-from ..progress import tracked
+from ..progress import console, tracked
+from .same_person import SIGNATURE_SIZE, Match, find_matches, signature
 
 HASHES = ["fingerprint", *DIGEST_COLUMNS]
 """The columns of `people_of` by which a model knows a scan."""
@@ -39,16 +42,52 @@ def linked(subjects: pd.Series, *marks: pd.Series) -> np.ndarray:
     return connected_components(links, directed=False)[1][own]
 
 
-def people_of(scans: Dataset) -> pd.DataFrame:
-    """Return each scan's subject, `HASHES` and person. Subjects that share a scan are one."""
-    prints = [
-        fingerprint(scans[i]["image"]) for i in tracked(range(len(scans)), len(scans), "Checking scans")
+def _same_heads(table: pd.DataFrame, signatures: torch.Tensor, scans: Dataset) -> list[Match]:
+    """Return `find_matches` as rows of `table`. It sees them in the order of their voxels' hashes."""
+    rank = pd.Series(pd.factorize(table.fingerprint, sort=True)[0])
+    person = rank.groupby(table.person).transform("min").to_numpy()
+    rows = np.lexsort((rank, person))
+    matches = find_matches(signatures[rows], person[rows], lambda scan: scans[int(rows[scan])]["image"])
+    return [Match(int(rows[first]), int(rows[second]), score) for first, second, score in matches]
+
+
+def _report_joined(table: pd.DataFrame, matches: list[Match]) -> None:
+    """Print which subjects count as one person, and why. `table.person` links only those sharing a scan."""
+    subjects = table[["person", "subject"]].drop_duplicates()
+    sharing = subjects[subjects.person.duplicated(keep=False)].groupby("person").subject
+    reasons = [(own, "they share a scan") for _, own in sharing]
+    reasons += [
+        (table.subject[[first, second]], f"their scans show the same brain (anatomy score {score:.2f})")
+        for first, second, score in matches
     ]
+    for line in sorted(
+        f"{' and '.join(sorted(map(str, own)))} count as one person: {why}." for own, why in reasons
+    ):
+        console.print(line)
+
+
+def people_of(scans: Dataset) -> pd.DataFrame:
+    """Return each scan's subject, `HASHES` and person, and print which subjects are one person.
+
+    Subjects are one person if they share a scan, or if scans of theirs show the same brain.
+    """
+    prints, signatures = [], torch.zeros(len(scans), SIGNATURE_SIZE)
+    for row in tracked(range(len(scans)), len(scans), "Checking scans"):
+        volume = scans[row]["image"]
+        prints.append(fingerprint(volume))
+        # Anatomy has a known place only on the template grid, which is all that the encoder takes.
+        if volume.shape[-3:] == GRID_SHAPE:
+            signatures[row] = signature(volume)
     table = pd.DataFrame({"subject": [item["subject"] for item in scans.data], "fingerprint": prints})
     # Aligned with different visits, two copies of one raw scan give different volumes.
     for name in DIGEST_COLUMNS:
         table[name] = [item.get(name) or "" for item in scans.data]
-    return table.assign(person=linked(table.subject, *(table[name] for name in HASHES)))
+    table["person"] = person = linked(table.subject, *(table[name] for name in HASHES))
+    matches = _same_heads(table, signatures, scans)
+    _report_joined(table, matches)
+    ends = person[[match.first for match in matches]], person[[match.second for match in matches]]
+    links = coo_array((np.ones(len(matches)), ends), shape=(len(table),) * 2)
+    return table.assign(person=connected_components(links, directed=False)[1][person])
 
 
 def trained_on(people: pd.DataFrame, model: TrainedModel) -> pd.Series:
@@ -60,7 +99,7 @@ def trained_on(people: pd.DataFrame, model: TrainedModel) -> pd.Series:
 def _as_marked(table: pd.DataFrame, held_out: pd.Series) -> Split:
     if (both := held_out.groupby(table.person).transform("nunique") > 1).any():
         raise RefusalError(
-            f"val_column parts subjects that share a scan: {some(table.subject[both].unique())}. "
+            f"val_column parts subjects that are one person: {some(table.subject[both].unique())}. "
             "Put them on one side."
         )
     if min(table.person[held_out].nunique(), table.person[~held_out].nunique()) < MIN_SUBJECTS:
@@ -84,7 +123,7 @@ def hold_out(scans: Dataset, fraction: float, seed: int) -> Split:
             f"Training needs {2 * MIN_SUBJECTS} different subjects with two or more scans, half of them "
             f"to validate on. This cohort has {len(people)}"
             + (
-                ", counting subjects that share an identical scan as one."
+                ", counting subjects that share a scan or show the same brain as one."
                 if len(people) < len(everyone)
                 else "."
             )
