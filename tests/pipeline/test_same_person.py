@@ -71,7 +71,7 @@ def test_visits_under_different_ids_are_one_person_in_any_order_of_rows(heads, r
     )
 
 
-@pytest.mark.parametrize(("ids", "others"), [(2, 2), (3, 1), (6, 13)])
+@pytest.mark.parametrize(("ids", "others"), [(2, 2), (3, 3), (6, 13)])
 def test_every_id_of_a_person_is_found_from_four_subjects_up(heads, rng, ids, others):
     items = [rescanned(heads[0], f"sim0001/{number}", rng) for number in range(ids)]
     items += heads[2 : 2 + 2 * others]
