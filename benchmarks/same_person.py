@@ -5,9 +5,12 @@ python benchmarks/same_person.py growth             # synthetic signatures
 """
 
 import itertools
+import statistics
 import sys
 import tempfile
 import time
+import timeit
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +18,6 @@ import pandas as pd
 import torch
 from monai.data import Dataset
 from stand_in import write_cohort
-from timing import in_turn
 
 from lne.pipeline.cohort import Source, read_source
 from lne.pipeline.model import fingerprint
@@ -35,6 +37,7 @@ REPEATED = {
 CHOSEN_ON = {"ixi": slice(30), "sites": slice(None, None, 4)}
 """The rows of each table on which the method and its threshold were chosen. They are not scored."""
 AGED_HEADS = 4
+PLANTED = 500
 
 
 def first_and_last(folder: Path) -> pd.DataFrame:
@@ -86,28 +89,33 @@ def scores(data: Path, work: Path) -> None:
         report(f"Simulated {modality}", apart(first_and_last(raw), work / modality, modality))
 
 
+def processor_seconds(work: Callable[[], object]) -> float:
+    return statistics.median(timeit.repeat(work, timer=time.process_time, number=10, repeat=20)) / 10
+
+
 def growth() -> None:
+    torch.set_num_threads(1)
     with tempfile.TemporaryDirectory() as folder:
         write_cohort(Path(folder), 4)
         volume = read_volume(path := next(Path(folder).rglob("*.nii.gz")))
-        works = [
-            lambda: fingerprint(read_volume(path)),
-            lambda: same_person.signature(volume),
-            lambda: same_person.detail(volume),
-        ]
-        reading, signing, detailing = in_turn(works, 200)
+        reading = processor_seconds(lambda: fingerprint(read_volume(path)))
+        signing = processor_seconds(lambda: same_person.signature(volume))
+        detailing = processor_seconds(lambda: same_person.detail(volume))
     print(f"A scan: read and hash {reading:.5f} s, signature {signing:.5f} s, detail {detailing:.5f} s")
     torch.manual_seed(0)
-    for count in (1_000, 10_000, 30_000, 100_000):
+    for count in (3_000, 10_000, 30_000, 100_000):
         signatures, person = torch.randn(count, same_person.SIGNATURE_SIZE), np.arange(count)
-        signatures[-100:] = 0.6 * signatures[:100] + 0.8 * signatures[-100:]
-        start = time.perf_counter()
+        cosines = torch.tensor([0.6, 0.7, 0.8]).repeat_interleave(PLANTED)[:, None]
+        copies = len(cosines)
+        signatures[-copies:] = cosines * signatures[:copies] + (1 - cosines**2).sqrt() * signatures[-copies:]
+        start = time.process_time()
         found = same_person.candidates(same_person.standardised(signatures, person), person)
-        seconds = time.perf_counter() - start
-        planted = sum(later - earlier == count - 100 for earlier, later in found)
+        seconds = time.process_time() - start
+        planted = [earlier // PLANTED for earlier, later in found if later - earlier == count - copies]
         print(
-            f"{count} scans: {seconds:.2f} s, {seconds / (count * reading):.1%} of reading; "
-            f"{planted} of 100 planted pairs and {len(found) - planted} others"
+            f"{count} scans: {seconds:.2f} s, {seconds / (count * reading):.1%} of reading. "
+            f"Of {PLANTED} pairs each at cosines 0.6, 0.7 and 0.8, found {np.bincount(planted)}. "
+            f"Other candidates: {len(found) - len(planted)}"
         )
 
 

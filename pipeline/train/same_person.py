@@ -31,7 +31,11 @@ INTERIOR_MM = (64.0, 80.0, 58.0)
 BLOCK = 8
 LATTICE = slice(2, None, 4)
 """A signature's voxels along each axis. They are 12 mm apart, so each tells something new."""
-SEARCH_ROWS = 512
+EXHAUSTIVE_SCANS = 10_000
+"""Up to so many, comparing every two signatures costs no more than hashing them."""
+HASH_ROUNDS = 40
+STRIP, REACH = 128, 64
+"""In each round, a strip of scans is compared with itself and with so many scans on either side."""
 
 _OFFSETS_MM = (np.arange(GRID_SIZE) - (GRID_SIZE - 1) / 2) * GRID_SPACING
 _INTERIOR = torch.from_numpy(sum(np.ix_(*[(_OFFSETS_MM / half) ** 2 for half in INTERIOR_MM])) < 1)
@@ -94,22 +98,37 @@ def standardised(signatures: torch.Tensor, typical: np.ndarray) -> torch.Tensor:
     return functional.normalize(departures, out=departures)
 
 
+def hashed_order(vectors: torch.Tensor, seed: int) -> np.ndarray:
+    """Return an order of the rows in which similar vectors are often close (cross-polytope hashing).
+
+    A row's hash is the nearest of 32 random directions. It is sorted by three such hashes.
+    """
+    directions = np.random.default_rng(seed).standard_normal((vectors.shape[1], 3 * 16), np.float32)
+    along = (vectors @ torch.from_numpy(directions)).unflatten(1, (3, 16))
+    return np.lexsort(torch.cat([along, -along], 2).argmax(2).T.numpy())
+
+
 def candidates(vectors: torch.Tensor, person: np.ndarray) -> list[tuple[int, int]]:
     """Return (earlier, later) rows: for each, the most similar of an earlier person, from `MIN_COSINE` up.
 
-    `person` is sorted. Looking back is enough, since each ID of a person then finds one before it.
-    The most similar pairs come first.
+    Looking back is enough, since each ID of a person then finds one before it. In a large cohort a row meets
+    only its neighbours in each `hashed_order`, so time is linear. The most similar pairs come first.
     """
-    starts = np.searchsorted(person, person)
-    best, nearest = torch.empty(len(person)), torch.empty(len(person), dtype=torch.long)
-    for top in range(0, len(person), SEARCH_ROWS):
-        rows = slice(top, min(top + SEARCH_ROWS, len(person)))
-        cosines = vectors[rows] @ vectors[: rows.stop].T
-        not_earlier = np.arange(starts[top], rows.stop) >= starts[rows, None]
-        cosines[:, starts[top] :].masked_fill_(torch.from_numpy(not_earlier), -1)
-        best[rows], nearest[rows] = cosines.max(1)
-    order = best.argsort(descending=True, stable=True)[: int((best >= MIN_COSINE).sum())]
-    return list(zip(nearest[order].tolist(), order.tolist(), strict=True))
+    count = len(person)
+    rounds, reach = (1, count) if count <= EXHAUSTIVE_SCANS else (HASH_ROUNDS, REACH)
+    best, nearest = np.full(count, -1, np.float32), np.zeros(count, int)
+    for seed in range(rounds):
+        order = hashed_order(vectors, seed)
+        ordered = vectors[order]
+        for top in range(0, count, STRIP):
+            strip, around = slice(top, top + STRIP), slice(max(top - reach, 0), top + STRIP + reach)
+            rows, columns = order[strip], order[around]
+            cosines = (ordered[strip] @ ordered[around].T).numpy()
+            cosines = np.where(person[rows, None] > person[columns], cosines, -1)
+            better = (highest := cosines.max(1)) > best[rows]
+            best[rows[better]], nearest[rows[better]] = highest[better], columns[cosines[better].argmax(1)]
+    later = np.argsort(-best, kind="stable")[: (best >= MIN_COSINE).sum()]
+    return list(zip(nearest[later].tolist(), later.tolist(), strict=True))
 
 
 def scorer(person: np.ndarray, read: Callable[[int], torch.Tensor]) -> Callable[[int, int], float]:
@@ -132,7 +151,8 @@ def find_matches(
 
     Args:
         signatures: each scan's `signature`.
-        person: for each scan, a number that is shared by those known to be of one person. Sorted.
+        person: for each scan, a number that is shared by those known to be of one person. The lowest
+            numbers are the reference people.
         read: gives the volume of a scan, by its number.
     """
     one_each = np.unique(person, return_index=True)[1]

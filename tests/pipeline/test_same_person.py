@@ -109,7 +109,7 @@ def test_only_candidates_and_references_are_read_again(heads):
 
 
 def test_the_search_in_strips_finds_what_comparing_every_pair_finds(monkeypatch, rng):
-    monkeypatch.setattr(same_person, "SEARCH_ROWS", 7)
+    monkeypatch.setattr(same_person, "STRIP", 7)
     vectors, person = torch.nn.functional.normalize(torch.randn(60, 12)), np.sort(rng.integers(0, 15, 60))
     best = [
         max((float(vectors[a] @ vectors[b]), a, b) for a in range(60) if person[a] < person[b])
@@ -118,6 +118,16 @@ def test_the_search_in_strips_finds_what_comparing_every_pair_finds(monkeypatch,
     expected = [(a, b) for cosine, a, b in sorted(best, reverse=True) if cosine >= same_person.MIN_COSINE]
     assert 0 < len(expected) < len(best)
     assert same_person.candidates(vectors, person) == expected
+
+
+def test_hashing_finds_similar_signatures_among_a_small_share_of_all_pairs(monkeypatch):
+    # A scan meets 16 of 3,000 in a round: about the share that it meets of 50,000.
+    for name, value in {"EXHAUSTIVE_SCANS": 0, "STRIP": 8, "REACH": 4}.items():
+        monkeypatch.setattr(same_person, name, value)
+    vectors = torch.randn(3000, 256)
+    vectors[-100:] = 0.8 * vectors[:100] + 0.6 * vectors[-100:]
+    found = same_person.candidates(torch.nn.functional.normalize(vectors), np.arange(3000))
+    assert sorted(found) == [(row, 2900 + row) for row in range(100)]
 
 
 def test_the_band_pass_is_a_difference_of_gaussians(rng):
