@@ -61,7 +61,9 @@ def report(name: str, scans: pd.DataFrame) -> None:
     person = people_of(Dataset(scans.to_dict("records"), LoadVolumed("image"))).person
     is_right = (pd.factorize(person)[0] == pd.factorize(head)[0]).all()
     vectors = same_person.standardised(torch.stack([same_person.signature(v) for v in volumes]), ids)
-    score = same_person.scorer(ids, volumes.__getitem__)
+    # As in `people_of`, the volumes' hashes choose the reference people.
+    ranks = pd.factorize(pd.Series([fingerprint(volume) for volume in volumes]), sort=True)[0]
+    score = same_person.scorer(ranks, volumes.__getitem__)
     pairs = pd.DataFrame(
         [
             (head[a] if head[a] == head[b] else "two people", score(a, b), float(vectors[a] @ vectors[b]))
@@ -71,6 +73,9 @@ def report(name: str, scans: pd.DataFrame) -> None:
     )
     print(f"{name}: {len(scans)} scans of {len(set(head))} people, grouped rightly: {is_right}")
     print(pairs.groupby("who").agg(["count", "min", "mean", "std", "max"]).round(3).to_string())
+    print(
+        "Highest scores of two people:", pairs.score[pairs.who == "two people"].nlargest(3).round(2).tolist()
+    )
 
 
 def scores(data: Path, work: Path) -> None:
