@@ -103,7 +103,7 @@ def check_split(split: pd.Series, cohort: Cohort, units: pd.Series) -> None:
     """Refuse a split that parts a person or a group, or leaves pretraining too few subjects."""
     if (parted := split.groupby(units).transform("nunique") > 1).any():
         raise RefusalError(
-            f"The split parts subjects that share a scan or a --group: {some(split.index[parted])}. "
+            f"The split parts subjects that are one person or share a --group: {some(split.index[parted])}. "
             "Give them one fold."
         )
     if not folds_of(split):

@@ -191,5 +191,5 @@ def test_a_users_split_keeps_its_test_subjects_and_must_keep_groups_whole(make_c
     given = pd.Series(["1"] * 10 + ["train"] * 30, units.index)
     split = with_validation(given, cohort, tasks_of(cohort, "age"), units, 0.1, 0)
     assert split.value_counts().to_dict() == {"train": 27, "1": 10, "validation": 3}
-    with pytest.raises(RefusalError, match="parts subjects that share a scan or a --group"):
+    with pytest.raises(RefusalError, match="parts subjects that are one person or share a --group"):
         check_split(split, cohort, units_of(cohort, "family"))
