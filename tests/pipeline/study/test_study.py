@@ -218,7 +218,7 @@ def test_the_page_alone_leads_with_the_answer_and_shows_users_text_as_text(brows
     assert browser.execute_script("return [...document.images].map(i => i.naturalWidth > 300)") == [
         True
     ] * len(figures)
-    assert len(figures) == 8
+    assert len(figures) == 9
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert browser.execute_script("return document.body.scrollWidth <= innerWidth")
     for link in browser.execute_script("return [...document.links].map(a => a.getAttribute('href'))"):
