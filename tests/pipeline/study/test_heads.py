@@ -30,6 +30,8 @@ def outcomes(make_cohort, tmp_path_factory):
     )
     z[:, :8] += age[:, None] / 10
     z[:, 8:16] += 0.02 * (years * ill.repeat(3))[:, None]
+    # z0 is an ageing axis on which a year is 0.1, and the ill age by a fifth more.
+    z[:, 0] += 0.02 * years * ill.repeat(3)
     labels = np.where(ill, "AD", "NC")
     cohort = make_cohort(
         [3] * SUBJECTS,
@@ -44,18 +46,20 @@ def outcomes(make_cohort, tmp_path_factory):
     tasks = [task_of(target, cohort) for target in parse_targets(names, ["drinking=low,heavy"], None)]
     split = draw_split(cohort, tasks, units_of(cohort, None), 2, 0.1, 0)
     design = Design(out, cohort, split, Settings({"device": "cpu"}, None), "")
-    for job in design.jobs(tasks, ["lne"], None, finetune=False)[1:3]:
+    for job in design.jobs(tasks, ["lne"], None, finetune=False)[:2]:
         job.place.embeddings.parent.mkdir(parents=True)
         np.save(job.place.embeddings, z.astype(np.float32))
         run_job(job, Machine(torch.device("cpu"), 1, 0))
-    return {task.name: Outcome(task, design) for task in tasks}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Design, "year", lambda *_: 0.1)
+        return {task.name: Outcome(task, design) for task in tasks}
 
 
 def test_heads_find_age_in_z_and_a_rare_group_in_the_trajectory(outcomes):
     assert outcomes["age"].value("lne", "frozen", "r2").value > 0.85
     assert outcomes["diagnosis"].value("lne", "frozen", "bacc").value > 0.9
     speeds = outcomes["diagnosis"].speeds.iloc[0]
-    assert 1 < speeds.ci_low < np.hypot(0.1, 0.02) / 0.1 < speeds.ci_high + 0.002
+    assert 0.15 < speeds.ci_low < 0.2 < speeds.ci_high < 0.25
     assert prose.control_verdict(outcomes["age"])[0] is False
 
 
@@ -83,12 +87,14 @@ def test_each_scanner_is_scored_on_its_own_subjects(outcomes):
     assert found.to_dict() == pytest.approx((rows.predicted - rows.y).abs().groupby(scanner).mean().to_dict())
 
 
-def test_a_control_that_wins_is_named_first(outcomes):
+def test_a_control_that_wins_is_named_first(outcomes, monkeypatch):
+    monkeypatch.setattr(Design, "year", lambda *_: 0.1)
     age = Outcome(outcomes["age"].task, outcomes["age"].design)
     age.predicted["voxels", "frozen"] = age.rows.assign(predicted=age.rows.y)
     wins, sentence = prose.control_verdict(age)
     assert wins
-    assert sentence.startswith("A control wins: voxels has R² 1.00")
+    assert sentence.startswith("A control wins.")
+    assert "voxels, has R² 1.00" in sentence
     assert "is significant (corrected p < 0.001)" in sentence
 
 
