@@ -9,10 +9,9 @@ from pathlib import Path
 import torch
 from monai.data import Dataset
 
-from lne.models import Encoder
-from lne.models.measures import mean_cosine
+from lne.models import Encoder, mean_cosine
+from lne.pipeline.dataset import LoadVolumed
 from lne.pipeline.model import TrainedModel, read_encoder
-from lne.pipeline.preprocess import LoadVolumed
 from lne.pipeline.train import PairBatches, PairDataset, PairedScans, unseen_by
 
 

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 
 from lne.pipeline.cohort import as_csv, read_source
-from lne.pipeline.study.splits import VALIDATION, deal
+from lne.pipeline.study.plan.splits import VALIDATION, assign_to_folds
 
 if __name__ == "__main__":
     people = read_source(sys.argv[1]).groupby("subject").agg({"diagnosis": "first", "age": "mean"})
@@ -19,6 +19,6 @@ if __name__ == "__main__":
         count=1,
         fold=VALIDATION,
     ).sort_values(["ill", "quartile", "chance"])
-    tested = deal(people["count"], [0.9, 0.1]) == 0
-    people.loc[tested, "fold"] = (1 + deal(people["count"][tested], [0.5, 0.5])).astype(str)
+    tested = assign_to_folds(people["count"], [0.9, 0.1]) == 0
+    people.loc[tested, "fold"] = (1 + assign_to_folds(people["count"][tested], [0.5, 0.5])).astype(str)
     print(as_csv(people.fold.sort_index().reset_index()), end="")

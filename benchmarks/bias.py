@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from timing import in_turn
 
 from lne.preprocessing import StripSkull, read_scan
-from lne.preprocessing.n4 import log_bias_field
+from lne.preprocessing.algorithms.n4 import log_bias_field
 from lne.preprocessing.scan import bounding_box, foreground, spacing_of
 
 

@@ -13,8 +13,8 @@ import torch
 from dipy.denoise.localpca import mppca
 from stand_in import lne
 
+from lne.preprocessing import read_dwi
 from lne.preprocessing.diffusion.denoise import denoise
-from lne.preprocessing.diffusion.series import read_dwi
 
 
 def main(data: Path) -> None:

@@ -22,7 +22,7 @@ from sklearn.metrics import mean_absolute_error, r2_score
 from sklearn.model_selection import KFold, cross_val_predict
 
 from lne.pipeline.preprocess import preprocess
-from lne.pipeline.workers import Workers
+from lne.pipeline.runtime import Workers
 
 HEADS = ("colin27_T1w", "myconnectome_ses006_T1w")
 REPEATS = 20

@@ -11,9 +11,9 @@ import torch
 from scipy import ndimage
 from torch.nn import functional
 
-from lne.pipeline.preprocess.volumes import write_on_grid
-from lne.preprocessing.resample import onto_grid
-from lne.preprocessing.template import load_template
+from lne.pipeline.dataset import write_on_grid
+from lne.preprocessing import load_template
+from lne.preprocessing.transforms.resample import onto_grid
 
 VISITS = 4
 

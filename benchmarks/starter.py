@@ -13,17 +13,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from lne.pipeline.bundle.files import CARD, FINGERPRINTS, HEADS, PACKAGED, WEIGHTS
-from lne.pipeline.cohort import read_source, write_table
-from lne.pipeline.cohort.pairs import pairs_of
-from lne.pipeline.folder import as_json
-from lne.pipeline.model import TrainedModel, write_model
-from lne.pipeline.pace import paces
+from lne.bundles import PACKAGED
+from lne.pipeline.bundle import CARD, FINGERPRINTS, HEADS, WEIGHTS
+from lne.pipeline.cohort import pairs_of, read_source, write_table
+from lne.pipeline.model import TrainedModel, paces, write_model
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.simulate import simulate
+from lne.pipeline.store import as_json
 from lne.pipeline.study import study
-from lne.pipeline.study.final import CHECKS
-from lne.pipeline.study.folder import EVERYONE, Place
+from lne.pipeline.study.plan.folder import EVERYONE, Place
+from lne.pipeline.study.run.final import CHECKS
 
 FOLDS = 4
 # On so few subjects more steps gain nothing that the bench can measure.

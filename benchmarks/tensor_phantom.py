@@ -9,10 +9,16 @@ from dipy.reconst.dti import fractional_anisotropy
 from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
 
-from lne.preprocessing.nifti import as_nifti
-from lne.preprocessing.sampling import grid_points, low_pass, sample
-from lne.preprocessing.template import GRID_CENTRE, centred_affine, load_template
-from lne.preprocessing.visit import Visit
+from lne.preprocessing import (
+    GRID_CENTRE,
+    Visit,
+    as_nifti,
+    centred_affine,
+    grid_points,
+    load_template,
+    low_pass,
+    sample,
+)
 
 SHAPE, SPACING = (52, 64, 52), 3.0
 TO_TEMPLATE = from_matvec(1.1 * np.eye(3), -0.1 * np.array(GRID_CENTRE))

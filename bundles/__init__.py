@@ -1,1 +1,5 @@
-"""The MONAI bundles that ship with the package."""
+"""The packaged MONAI bundle."""
+
+from pathlib import Path
+
+PACKAGED = Path(__file__).parent / "lne"

@@ -9,9 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .axis import AgeingAxis
+from .ageing.axis import AgeingAxis
 from .precision import convolve_in_float64, in_full_precision, is_recording_graph
-from .tuned import tuned_decoder, tuned_encoder
+from .tuned.decoder import tuned_decoder
+from .tuned.encoder import tuned_encoder
 
 VOLUME_SHAPE = (1, 64, 64, 64)
 LATENT_SHAPE = (16, 4, 4, 4)

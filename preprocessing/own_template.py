@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from nibabel.affines import apply_affine
 
-from .affine_fit import rigid_part
+from .algorithms.affine_fit import rigid_part
 from .errors import UnusableScanError
 from .quality import LIMITS, judge, measure
 from .recipe import Recipe

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from .affine_fit import correlation
-from .geometry import skew_degrees
+from .algorithms.affine_fit import correlation
+from .algorithms.sampling import grid_points, in_view
+from .io.geometry import skew_degrees
 from .recipe import DEFAULT, Recipe
-from .register_affine import fit_to_template
-from .resample import onto_grid
-from .sampling import grid_points, in_view
 from .template import GRID_SHAPE, GRID_SPACING, grid_affine, load_template, template_at
+from .transforms.register_affine import fit_to_template
+from .transforms.resample import onto_grid
 from .visit import Visit, Volume
 
 

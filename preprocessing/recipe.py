@@ -8,16 +8,16 @@ from nibabel.orientations import io_orientation
 from scipy import ndimage
 
 from .admit import admit
-from .affine_fit import rigid_part
-from .correct_bias import CorrectBias
-from .denoise import Denoise
+from .algorithms.affine_fit import rigid_part
+from .algorithms.sampling import crop, resample
 from .errors import UnusableScanError
 from .fa import fa_brain, require_no_fa
-from .register_affine import fit_to_template
-from .sampling import crop, resample
 from .scan import affine_of, bounding_box, foreground, like, spacing_of, voxels_of
-from .strip_skull import StripSkull
 from .template import FA_TEMPLATE
+from .transforms.correct_bias import CorrectBias
+from .transforms.denoise import Denoise
+from .transforms.register_affine import fit_to_template
+from .transforms.strip_skull import StripSkull
 from .visit import Visit
 
 TOOLS = ("fast", "ants")
@@ -83,7 +83,7 @@ class Recipe:
         if "register" in self.skip:
             return np.eye(4)
         if self.tools == "ants":
-            from . import ants_steps
+            from .algorithms import ants_steps
 
             return ants_steps.fit_to_template(brain, affine, self.template or self.standard)
         return fit_to_template(brain, affine, self.template or self.standard)
@@ -103,7 +103,7 @@ class Recipe:
         return head, brain
 
     def _by_ants(self, image: torch.Tensor, mask: torch.Tensor | None) -> tuple[np.ndarray, np.ndarray]:
-        from . import ants_steps
+        from .algorithms import ants_steps
 
         head, affine = voxels_of(image).numpy(), affine_of(image)
         foreground(head)

@@ -8,7 +8,7 @@ import numpy as np
 from nibabel.affines import from_matvec
 from nilearn import datasets
 
-from .sampling import blur
+from .algorithms.sampling import blur
 
 GRID_SIZE = 64
 GRID_SPACING = 3.0

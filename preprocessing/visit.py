@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from monai.data import MetaTensor
 
-from .inversion import TO_TEMPLATE
-from .resample import mask_onto_grid, onto_grid
 from .template import grid_affine
-from .zscore import ZScore
+from .transforms.inversion import TO_TEMPLATE
+from .transforms.resample import mask_onto_grid, onto_grid
+from .transforms.zscore import ZScore
 
 
 @dataclass(frozen=True)

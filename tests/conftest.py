@@ -12,14 +12,13 @@ from distributed import LocalCluster
 from scipy import ndimage
 from selenium import webdriver
 
-from lne.pipeline import cli
-from lne.pipeline.bundle.files import FINGERPRINTS, WEIGHTS
-from lne.pipeline.folder import as_json
+from lne.pipeline.bundle import FINGERPRINTS, WEIGHTS
+from lne.pipeline.cli import commands as cli
+from lne.pipeline.dataset import VolumeSettings, write_on_grid
 from lne.pipeline.model import TrainedModel, write_model
 from lne.pipeline.preprocess import preprocess
-from lne.pipeline.preprocess.settings import Settings
-from lne.pipeline.preprocess.volumes import write_on_grid
 from lne.pipeline.simulate import simulate
+from lne.pipeline.store import as_json
 from lne.pipeline.train import train
 
 ROOT = Path(__file__).parent.parent
@@ -82,7 +81,7 @@ def make_volumes():
                 ball = texture * np.clip(26 - radius, 0, 1) * np.clip(radius - (age + 1.5 * visit) / 8, 0, 1)
                 name = f"{subject}-{visit}.nii.gz"
                 voxels = ((ball - ball.mean()) / ball.std()).astype(np.float32)
-                write_on_grid(voxels, folder / name, Settings(alignment=alignment).name)
+                write_on_grid(voxels, folder / name, VolumeSettings(alignment=alignment).name)
                 rows.append((f"00{subject}SECRET", f"v{visit}", name, 1.5 * visit, age + 1.5 * visit))
         table = pd.DataFrame(rows, columns=["subject", "session", "image", "years", "age"])
         table.to_csv(folder / "cohort.csv", index=False)

@@ -13,10 +13,10 @@ from follow_up import SETTINGS, Scanner
 from heads import clean_head, read_head
 
 from lne.pipeline.cohort import read_source
-from lne.pipeline.folder import digest
-from lne.pipeline.preprocess.volumes import write_on_grid
+from lne.pipeline.dataset import write_on_grid
+from lne.pipeline.runtime import run_all
 from lne.pipeline.simulate.rates import PACE_SPREAD
-from lne.pipeline.workers import run_all
+from lne.pipeline.store import digest
 
 FUTURES = 6
 """For each test subject, half of them fast."""

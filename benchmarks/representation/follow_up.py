@@ -18,9 +18,9 @@ from torch.nn import functional
 from lne.pipeline.simulate import rates
 from lne.pipeline.simulate.ageing import Ageing
 from lne.pipeline.simulate.head import FIELD_SPACING, Head
-from lne.preprocessing.resample import RESOLUTION
-from lne.preprocessing.sampling import FWHM_PER_SIGMA, blur, grid_points
-from lne.preprocessing.template import GRID_CENTRE, GRID_SIZE
+from lne.preprocessing import GRID_CENTRE, GRID_SIZE, blur, grid_points
+from lne.preprocessing.algorithms.sampling import FWHM_PER_SIGMA
+from lne.preprocessing.transforms.resample import RESOLUTION
 
 DISTORTION_MM = 0.35
 """The root mean square of a visit's distortion, inside the brain."""

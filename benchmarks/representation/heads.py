@@ -4,13 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lne.pipeline.folder import replacing
 from lne.pipeline.simulate.head import FIELD_SPACING, Head
 from lne.pipeline.simulate.real_head import tissue_maps
-from lne.preprocessing import read_scan, subject
-from lne.preprocessing.recipe import Recipe
-from lne.preprocessing.sampling import grid_points, resample, sample
-from lne.preprocessing.template import GRID_CENTRE, centred_affine
+from lne.pipeline.store import replacing
+from lne.preprocessing import GRID_CENTRE, Recipe, centred_affine, grid_points, read_scan, sample
+from lne.preprocessing.algorithms.sampling import resample
+from lne.preprocessing.longitudinal import alignment as subject
 
 SHAPE = (96, 96, 96)
 AFFINE = centred_affine(SHAPE, FIELD_SPACING, GRID_CENTRE)

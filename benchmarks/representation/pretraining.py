@@ -7,8 +7,7 @@ from typing import Any
 import pandas as pd
 from ignite.engine import Engine, Events
 
-from lne.pipeline.bundle.settings import packaged_config
-from lne.pipeline.model import WEIGHTS
+from lne.pipeline.bundle import WEIGHTS, packaged_config
 from lne.pipeline.train import train
 
 BATCH_SIZE = 16

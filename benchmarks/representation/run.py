@@ -19,11 +19,12 @@ from scores import Score, scores
 from tables import differences, means
 
 from lne.models import Encoder
-from lne.models.cells import CELLS, LEVELS
-from lne.pipeline.model import WEIGHTS, read_encoder
-from lne.pipeline.preprocess.volumes import read_volume
+from lne.models.ageing.regions import CELLS, LEVELS
+from lne.pipeline.bundle import WEIGHTS
+from lne.pipeline.dataset import read_volume
+from lne.pipeline.model import read_encoder
+from lne.pipeline.runtime import run_all
 from lne.pipeline.train import axis
-from lne.pipeline.workers import run_all
 
 SEEDS = (0, 1, 2)
 AXIS_SECONDS = 30

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ..lne import Autoencoder, Encoded
+from ..autoencoder import Autoencoder, Encoded
 from ..networks import Decoder, Encoder
 from ..objective import Method, Objective, Pairs
 

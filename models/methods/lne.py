@@ -1,7 +1,7 @@
 """Longitudinal Neighbourhood Embedding, from a start that measures tissue, with an ageing axis as z0."""
 
-from ..anchor import Anchor, AnchoredLoss
-from ..histograms import FA_LEVELS, FIXED_BLOCKS, T1W_LEVELS, start_from_histograms
+from ..ageing.anchor import Anchor, AnchoredLoss
+from ..ageing.histogram_start import FA_LEVELS, FIXED_BLOCKS, T1W_LEVELS, start_from_histograms
 from ..networks import Encoder
 from ..objective import Method
 from .lne_paper import assemble

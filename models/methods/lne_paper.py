@@ -1,6 +1,6 @@
 """LNE as in Ouyang et al. 2022: reconstruction, ProtoNCE and progression losses, on batches by cluster."""
 
-from ..lne import Autoencoder, LNELoss
+from ..autoencoder import Autoencoder, LNELoss
 from ..losses import ProgressionLoss, ProtoNCELoss
 from ..networks import Decoder, Encoder
 from ..objective import Method

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..lne import Autoencoder, Encoded
+from ..autoencoder import Autoencoder, Encoded
 from ..losses import progression
 from ..networks import LATENT_SIZE, Decoder, Encoder
 from ..objective import Method, Objective, Pairs

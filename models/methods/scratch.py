@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ..lne import Encoded
+from ..autoencoder import Encoded
 from ..networks import Encoder
 from ..objective import Method, Objective, Pairs
 

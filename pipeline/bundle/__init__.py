@@ -1,5 +1,40 @@
 """The MONAI bundle: where it is packaged, and running its configs."""
 
-from .files import PACKAGED, copy_bundle
+from .files import (
+    CARD,
+    FINGERPRINTS,
+    HEADS,
+    LICENCE,
+    METADATA,
+    PARTS,
+    STARTER,
+    WEIGHTS,
+    copy_bundle,
+    parts_of,
+    remove_starter,
+    with_data_source,
+)
+from .runner import build_parts, run_config
+from .settings import check_device, check_kinds, flattened, packaged_config, running_workflow
 
-__all__ = ["PACKAGED", "copy_bundle"]
+__all__ = [
+    "CARD",
+    "FINGERPRINTS",
+    "HEADS",
+    "LICENCE",
+    "METADATA",
+    "PARTS",
+    "STARTER",
+    "WEIGHTS",
+    "build_parts",
+    "check_device",
+    "check_kinds",
+    "copy_bundle",
+    "flattened",
+    "packaged_config",
+    "parts_of",
+    "remove_starter",
+    "run_config",
+    "running_workflow",
+    "with_data_source",
+]

@@ -3,11 +3,10 @@
 import json
 from pathlib import Path
 
-from ... import bundles
+from ...bundles import PACKAGED
 from ..errors import RefusalError
-from ..folder import MANIFEST, as_json, file_digest, write_files
+from ..store import MANIFEST, as_json, file_digest, write_files
 
-PACKAGED = Path(bundles.__file__).parent / "lne"
 PARTS = ("configs", "docs", "LICENSE")
 CARD = "docs/model_card.md"
 METADATA = "configs/metadata.json"

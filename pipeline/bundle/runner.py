@@ -6,9 +6,9 @@ from typing import Any
 
 from monai.bundle import ConfigParser, ConfigWorkflow
 
+from ...bundles import PACKAGED
 from ..errors import RefusalError
-from ..memory import refusing_out_of_memory
-from .files import PACKAGED
+from ..runtime import refusing_out_of_memory
 from .settings import packaged_config
 
 _MEMORY_REMEDIES = {

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from monai.bundle import ConfigWorkflow
 
+from ...bundles import PACKAGED
 from ..errors import RefusalError
-from .files import PACKAGED
 
 # What MONAI itself reads, so that no other setting has to refer to it.
 _RUNNER_IDS = ("_meta_", "save_execute_config")

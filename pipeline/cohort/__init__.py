@@ -1,23 +1,78 @@
 """Reading a cohort: which scans there are, whose they are, and when they were taken."""
 
-from .content import image_digest, stored_digest
+from .findings import ROW, Findings, first_few
+from .identity import DECODING_THREADS, DIGEST_COLUMNS, copies, image_digest, stored_digest
 from .job import announce, check, save
-from .labels import file_labels
-from .reading import read_source
+from .labels.conversion import CONVERSION
+from .layouts.diffusion import DIFFUSION_COLUMNS
+from .layouts.names import stem
+from .pairs import (
+    ALIGNMENT,
+    APART,
+    FORECAST_IMAGE,
+    MIN_INTERVAL_DAYS,
+    PAIRING_COLUMNS,
+    REPEAT_OF,
+    SCANNER_CHANGE,
+    SHORT,
+    forecast_pairs,
+    is_repeat,
+    left_out_phrase,
+    pairs_of,
+)
+from .parse.columns import ROLES, column_named, key
+from .parse.missing import missing_codes
+from .parse.table import NoHeaderError, as_csv, read_table, write_table
+from .parse.values import non_missing, parse_numbers
+from .reading import SIMULATED, is_simulated, read_source, table_path
 from .source import AnySource, Source, source_digest
-from .table import as_csv, write_table
+from .time.timing import TIME_CAUTION, UNKNOWN_TIME, WHOLE_YEARS
 
 __all__ = [
+    "ALIGNMENT",
+    "APART",
+    "CONVERSION",
+    "DECODING_THREADS",
+    "DIFFUSION_COLUMNS",
+    "DIGEST_COLUMNS",
+    "FORECAST_IMAGE",
+    "MIN_INTERVAL_DAYS",
+    "PAIRING_COLUMNS",
+    "REPEAT_OF",
+    "ROLES",
+    "ROW",
+    "SCANNER_CHANGE",
+    "SHORT",
+    "SIMULATED",
+    "TIME_CAUTION",
+    "UNKNOWN_TIME",
+    "WHOLE_YEARS",
     "AnySource",
+    "Findings",
+    "NoHeaderError",
     "Source",
     "announce",
     "as_csv",
     "check",
-    "file_labels",
+    "column_named",
+    "copies",
+    "first_few",
+    "forecast_pairs",
     "image_digest",
+    "is_repeat",
+    "is_simulated",
+    "key",
+    "left_out_phrase",
+    "missing_codes",
+    "non_missing",
+    "pairs_of",
+    "parse_numbers",
     "read_source",
+    "read_table",
     "save",
     "source_digest",
+    "stem",
     "stored_digest",
+    "table_path",
     "write_table",
 ]

@@ -5,15 +5,15 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import RefusalError
-from .cells import iso_dates
-from .columns import DATES, FIRST, closed, key
-from .conversion import COLUMN, with_conversion
-from .findings import ROW, Findings, some
-from .join import with_labels
+from .findings import ROW, Findings, first_few
+from .labels.conversion import CONVERSION, with_conversion
+from .labels.join import with_labels
 from .pairs import REPEAT_OF
+from .parse.columns import DATES, FIRST, key, reserve_unassigned_roles
+from .parse.values import iso_dates
 from .source import Source
-from .timing import CAUTION, check_ages, with_time
-from .visits import in_visits, warn_of_similar_ids, without_repeated_rows
+from .time.timing import TIME_CAUTION, check_ages, with_time
+from .time.visits import in_visits, warn_of_similar_ids, without_repeated_rows
 
 MAX_PAIRS = 10_000_000
 
@@ -34,7 +34,7 @@ def canonical(table: pd.DataFrame, source: Source, findings: Findings) -> pd.Dat
     unscanned = _visits_without_scan(table, source, findings)
     table = pd.concat([without_repeated_rows(table[~unscanned], findings), table[unscanned]]).sort_index()
     table = _conversion_in_lower_case(with_time(table, findings, explain=readable))
-    if "diagnosis" in table and COLUMN not in table:
+    if "diagnosis" in table and CONVERSION not in table:
         table = with_conversion(table, table, "years", source, findings)
     table = table[~unscanned[table.index]]
     table = table.assign(years=(table.years - table.groupby("subject").years.transform("min")).round(6))
@@ -42,22 +42,24 @@ def canonical(table: pd.DataFrame, source: Source, findings: Findings) -> pd.Dat
     if source.labels is not None:
         table = _conversion_in_lower_case(with_labels(table, Path(source.labels), source, findings))
     check_ages(table, findings)
-    if source.horizon and not findings.problems and not any(n.startswith(COLUMN) for n in findings.notes):
+    if source.horizon and not findings.problems and not any(n.startswith(CONVERSION) for n in findings.notes):
         raise RefusalError(
-            f"--horizon has no effect. It needs a table with no {COLUMN} column, or --labels, with a timed "
+            f"--horizon has no effect. It needs a table with no {CONVERSION} column, or --labels, with a timed "
             "diagnosis of CN, MCI or dementia at each visit, which changes in at least one subject."
         )
-    marks = [name for name in (REPEAT_OF, CAUTION) if (table[name] != "").any()]
-    table = closed(table.assign(**{name: iso_dates(table[name]) for name in table.filter(DATES)}))
+    marks = [name for name in (REPEAT_OF, TIME_CAUTION) if (table[name] != "").any()]
+    table = reserve_unassigned_roles(
+        table.assign(**{name: iso_dates(table[name]) for name in table.filter(DATES)})
+    )
     first = [*FIRST, *table.filter(["age"])]
-    others = [name for name in table if name not in (*first, REPEAT_OF, CAUTION, ROW)]
+    others = [name for name in table if name not in (*first, REPEAT_OF, TIME_CAUTION, ROW)]
     return table[[*first, *others, *marks, ROW]].reset_index(drop=True)
 
 
 def _conversion_in_lower_case(table: pd.DataFrame) -> pd.DataFrame:
     """Rename a user's own `Conversion`, so that it is treated as a forecast however it is spelled."""
-    alike = [name for name in table if key(name) == COLUMN]
-    return table.rename(columns={alike[0]: COLUMN}) if len(alike) == 1 else table
+    alike = [name for name in table if key(name) == CONVERSION]
+    return table.rename(columns={alike[0]: CONVERSION}) if len(alike) == 1 else table
 
 
 def _visits_without_scan(table: pd.DataFrame, source: Source, findings: Findings) -> pd.Series:
@@ -68,6 +70,6 @@ def _visits_without_scan(table: pd.DataFrame, source: Source, findings: Findings
     if unscanned.any():
         findings.notes.append(
             f"{unscanned.sum()} rows have no scan ID, and count only for their diagnosis: "
-            f"{some(table[ROW][unscanned], 3)}."
+            f"{first_few(table[ROW][unscanned], 3)}."
         )
     return unscanned

@@ -37,7 +37,7 @@ class Findings:
         if found:
             self.notes.append(
                 f"{len(found)} cells of {column} hold a missing-value code, and count as empty: "
-                f"{some((f'{cell} in {row}' for row, cell in found.items()), 3)}."
+                f"{first_few((f'{cell} in {row}' for row, cell in found.items()), 3)}."
             )
 
     def refuse_problems(self, source: object, shown: int | None = None) -> None:
@@ -51,7 +51,7 @@ def capped(lines: list[str], shown: int | None) -> list[str]:
     return [*lines[:shown], f"and {len(lines) - shown} more, which `lne cohort` lists."]
 
 
-def some(items: Iterable[object], shown: int = 5) -> str:
+def first_few(items: Iterable[object], shown: int = 5) -> str:
     """Return the first few of `items` as a phrase, with a count of the rest."""
     items = list(items)
     rest = f" and {len(items) - shown} more" if len(items) > shown else ""

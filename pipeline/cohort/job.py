@@ -7,14 +7,14 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import RefusalError
-from ..folder import file_digest, replacing
-from ..progress import console
-from .content import copies
+from ..runtime import console
+from ..store import file_digest, replacing
 from .findings import ROW, Findings, capped
+from .identity import copies
+from .parse.table import as_csv
 from .reading import PROBLEMS_SHOWN, examine, path_columns, table_path
 from .source import AnySource, Source
 from .summary import summary
-from .table import as_csv
 
 
 def check(source: AnySource, *, images: bool = True) -> tuple[pd.DataFrame, int]:

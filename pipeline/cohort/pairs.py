@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pandas as pd
 
-from ..bundle import PACKAGED
-from .cells import present
-from .conversion import COLUMN as CONVERSION
+from ...bundles import PACKAGED
+from .labels.conversion import CONVERSION
+from .parse.values import non_missing
 from .scanners import SCANNER_COLUMNS, scanner_changed
-from .timing import DAYS_PER_YEAR
+from .time.timing import DAYS_PER_YEAR
 
 REPEAT_OF = "repeat_of"
 """The column that holds, for a repeat scan, the session of its visit."""
@@ -71,7 +71,7 @@ def forecast_pairs(scans: pd.DataFrame) -> pd.DataFrame:
     give the outcome away.
     """
     labels = scans.reindex(columns=[CONVERSION]).reset_index(drop=True)[CONVERSION]
-    labelled = present(labels.astype(object).fillna("").astype(str)).index
+    labelled = non_missing(labels.astype(object).fillna("").astype(str)).index
     pairs = pairs_of(scans).query("left_out == ''").drop(columns="left_out")
     pairs = pairs[pairs["first"].isin(labelled) & pairs.second.isin(labelled)]
     return pairs.sort_values(["second", "first"], ignore_index=True)

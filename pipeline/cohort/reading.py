@@ -6,19 +6,19 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import RefusalError
-from ..folder import MANIFEST, read_manifest
+from ..store import MANIFEST, read_manifest
 from .canonical import canonical
-from .cells import stated
-from .columns import Choices
-from .devices import with_datasets_scanners, with_listed_serials, with_scanners
-from .dicom import dicom_headers, with_study_dates
-from .diffusion import with_gradients
 from .findings import ROW, Findings
-from .folders import read_folder, with_unknown_times
-from .images import with_images
-from .layouts import read_layout
+from .layouts.adni import read_layout
+from .layouts.devices import with_datasets_scanners, with_listed_serials, with_scanners
+from .layouts.dicom import dicom_headers, with_study_dates
+from .layouts.diffusion import with_gradients
+from .layouts.folders import read_folder, with_unknown_times
+from .layouts.images import with_images
+from .layouts.names import IMAGE_SUFFIX, is_dicom
 from .pairs import FORECAST_IMAGE
-from .scans import IMAGE_SUFFIX, is_dicom
+from .parse.columns import Choices
+from .parse.values import stated
 from .source import AnySource, Source
 
 PROBLEMS_SHOWN = 20

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from ..folder import digest
-from .cells import stated
+from ..store import digest
+from .parse.values import stated
 
 DEVICE_COLUMNS = ["device_maker", "device_model", "device_hash"]
 """What a scan's sidecar or DICOM header says of its scanner. The hash is of the serial number."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..folder import digest
+from ..store import digest
 
 LABEL_WINDOW_DAYS = 90
 HORIZON_YEARS = 3.0

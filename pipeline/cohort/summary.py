@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from .cells import present
-from .conversion import COLUMN
-from .findings import some
+from .findings import first_few
+from .labels.conversion import CONVERSION
 from .pairs import left_out_phrase, pairs_of
+from .parse.values import non_missing
 from .scanners import SCANNER_COLUMNS
 
 
@@ -29,8 +29,10 @@ def summary(cohort: pd.DataFrame) -> list[str]:
     if "age" in cohort and cohort.age.notna().any():
         lacking = f" {cohort.age.isna().sum()} scans have none." if cohort.age.isna().any() else ""
         lines.append(f"Ages: {_spread(cohort.age, 1)}.{lacking}")
-    for name in cohort.filter(["diagnosis", COLUMN]):
-        groups = cohort.subject.groupby(present(cohort[name])).nunique()
+    for name in cohort.filter(["diagnosis", CONVERSION]):
+        groups = cohort.subject.groupby(non_missing(cohort[name])).nunique()
         if len(groups):
-            lines.append(f"Subjects by {name}: {some((f'{g} {count}' for g, count in groups.items()), 12)}.")
+            lines.append(
+                f"Subjects by {name}: {first_few((f'{g} {count}' for g, count in groups.items()), 12)}."
+            )
     return lines

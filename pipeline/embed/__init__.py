@@ -1,7 +1,7 @@
 """`lne embed`, and the parts that the bundle's inference config is wired from."""
 
-from .job import embed
-from .source import VolumesFor
+from .job import embed, embedded
+from .source import NothingUsableError, VolumesFor
 from .writer import EmbeddingWriter
 
-__all__ = ["EmbeddingWriter", "VolumesFor", "embed"]
+__all__ = ["EmbeddingWriter", "NothingUsableError", "VolumesFor", "embed", "embedded"]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..bundle.runner import run_config
+from ..bundle import run_config
 from ..cohort import AnySource, Source
 from .writer import EmbeddingWriter
 

@@ -5,13 +5,11 @@ from pathlib import Path
 import pandas as pd
 
 from ..cohort import AnySource, Source, read_source, source_digest
+from ..dataset import common_recipe, repeatable_settings, with_alignment
 from ..errors import RefusalError
-from ..folder import claimed, file_digest
 from ..model import TrainedModel
-from ..preprocess import preprocess
-from ..preprocess.settings import repeatable_settings
-from ..preprocess.verdicts import verdicts_of
-from ..preprocess.volumes import common_recipe, with_alignment
+from ..preprocess import preprocess, verdicts_of
+from ..store import claimed, file_digest
 
 KIND = "embeddings"
 PREPROCESSED = "preprocessed"

@@ -8,13 +8,11 @@ import torch
 from ignite.engine import Events
 from monai.utils import CommonKeys
 
-from ..cohort import as_csv
-from ..cohort.content import DIGEST_COLUMNS
+from ..cohort import DIGEST_COLUMNS, as_csv
 from ..errors import RefusalError
-from ..folder import claim, claimed, write_files
-from ..model import TrainedModel, fingerprint
-from ..pace import NO_AXIS, faults_of, paces
-from ..progress import console, tracked
+from ..model import NO_AXIS, TrainedModel, faults_of, fingerprint, paces
+from ..runtime import console, tracked
+from ..store import claim, claimed, write_files
 from .source import KIND, VolumesFor
 
 

@@ -5,16 +5,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..bundle.files import HEADS
+from ..bundle import HEADS
 from ..cohort import AnySource, read_source, source_digest, write_table
-from ..embed.job import embedded
-from ..embed.source import NothingUsableError
+from ..embed import NothingUsableError, embedded
 from ..errors import RefusalError
-from ..folder import claimed, digest, file_digest
-from ..model import TrainedModel
-from ..pace import paces
-from ..report.subjects import write_subject_pages
-from .table import predictions
+from ..model import TrainedModel, paces, predictions
+from ..report import write_subject_pages
+from ..store import claimed, digest, file_digest
 
 KIND = "predictions"
 MAX_AGE = 125

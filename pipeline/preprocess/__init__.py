@@ -1,6 +1,6 @@
 """`lne preprocess`: a raw cohort to a folder of volumes."""
 
 from .job import preprocess
-from .volumes import LoadVolumed
+from .verdicts import verdicts_of
 
-__all__ = ["LoadVolumed", "preprocess"]
+__all__ = ["preprocess", "verdicts_of"]

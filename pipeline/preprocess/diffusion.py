@@ -8,15 +8,22 @@ import pandas as pd
 import torch
 from monai.data import MetaTensor
 
-from ...preprocessing import UnusableScanError, read_scan
-from ...preprocessing.diffusion.maps import NativeMaps
-from ...preprocessing.diffusion.series import read_dwi
-from ...preprocessing.nifti import as_nifti
-from ...preprocessing.quality import judge, measure
-from ...preprocessing.recipe import DEFAULT, Recipe, mask_on
-from ...preprocessing.visit import Visit, finish_alone
-from ..cohort.diffusion import COLUMNS
-from ..folder import replacing, write_json
+from ...preprocessing import (
+    DEFAULT,
+    NativeMaps,
+    Recipe,
+    UnusableScanError,
+    Visit,
+    as_nifti,
+    finish_alone,
+    judge,
+    mask_on,
+    measure,
+    read_dwi,
+    read_scan,
+)
+from ..cohort import DIFFUSION_COLUMNS
+from ..store import replacing, write_json
 
 
 class Companions(NamedTuple):
@@ -37,7 +44,7 @@ def companions_of(cohort: pd.DataFrame) -> list[Companions]:
     """A visit without a T1w takes a neighbour's: a correction of some visits only would pass for change."""
     own = cohort.t1w.mask(cohort.t1w == "")
     t1w = own.groupby(cohort.subject).ffill().groupby(cohort.subject).bfill()
-    table = cohort.assign(t1w=t1w.fillna(""))[list(COLUMNS)].assign(has_own_t1w=own.notna())
+    table = cohort.assign(t1w=t1w.fillna(""))[list(DIFFUSION_COLUMNS)].assign(has_own_t1w=own.notna())
     return [*map(Companions._make, table.to_numpy())]
 
 
@@ -56,7 +63,7 @@ def fa_of(
     path: str, files: Companions, mask: MetaTensor | None, recipe: Recipe
 ) -> tuple[MetaTensor, NativeMaps]:
     """Return a series' FA as a scan, and its maps."""
-    from ...preprocessing.diffusion.fit import fit_series
+    from ...preprocessing import fit_series
 
     series = read_dwi(path, files.bval, files.bvec, files.phase_encoding)
     brain = None if mask is None else mask_on(mask, series.volumes.shape[1:], series.affine)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from ..cohort.pairs import forecast_pairs
+from ..cohort import forecast_pairs
 from .outputs import scans_of
 from .subject import Subject
 

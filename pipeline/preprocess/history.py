@@ -9,12 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..cohort.content import DECODING_THREADS, image_digest
-from ..cohort.findings import Findings
-from ..cohort.table import read_table
+from ..cohort import DECODING_THREADS, Findings, image_digest, read_table
 from ..errors import RefusalError
-from ..folder import write_json
-from ..progress import tracked
+from ..runtime import tracked
+from ..store import write_json
 from .outputs import RECORDS, Record, Scan, stems_of
 from .subject import Subject, inputs_digest
 

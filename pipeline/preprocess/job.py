@@ -11,33 +11,36 @@ from pathlib import Path
 
 import pandas as pd
 
-from ...preprocessing.quality import limits_of
-from ...preprocessing.recipe import Recipe
-from ..cluster import Cluster, workers_at
-from ..cohort import AnySource, Source, read_source, source_digest, stored_digest, write_table
-from ..cohort.conversion import COLUMN as CONVERSION
-from ..cohort.diffusion import COLUMNS as DIFFUSION_COLUMNS
-from ..cohort.findings import some
-from ..cohort.pairs import FORECAST_IMAGE
-from ..cohort.reading import is_simulated, table_path
+from ...preprocessing import Recipe, limits_of
+from ..cohort import (
+    CONVERSION,
+    DIFFUSION_COLUMNS,
+    FORECAST_IMAGE,
+    AnySource,
+    Source,
+    first_few,
+    is_simulated,
+    read_source,
+    source_digest,
+    stored_digest,
+    table_path,
+    write_table,
+)
+from ..dataset import VolumeSettings, recipe_of
 from ..errors import RefusalError
-from ..extras import require_extra
-from ..folder import claimed, write_json
-from ..progress import console, tracked
-from ..report.quality import write_quality_page
-from ..workers import WorkerLostError, Workers
+from ..report import write_quality_page
+from ..runtime import Cluster, WorkerLostError, Workers, console, require_extra, tracked, workers_at
+from ..store import claimed, write_json
 from .forecast import forecast_subjects
 from .history import History
 from .outputs import RECORDS, Record, Scan, all_records, scans_of, stems_of
 from .overrules import OVERRIDES, bind_overrides, lapse_note, overrule, read_overrides
 from .own_template import with_template
 from .reach import require_listed, require_readable
-from .settings import Settings
 from .stages import Outcome
 from .staging import clear_staged, put_in_place
 from .subject import Subject, UnfinishedError
 from .verdicts import flag_outliers
-from .volumes import recipe_of
 
 KIND = "preprocessed volumes"
 LISTED = ["image", "mask", "transform"]
@@ -68,7 +71,7 @@ def preprocess(
     """
     source = replace(Source.of(source), modality=modality or Source.of(source).modality)
     try:
-        settings = Settings(Recipe(recipe, frozenset(skip), modality=source.modality), alignment)
+        settings = VolumeSettings(Recipe(recipe, frozenset(skip), modality=source.modality), alignment)
     except ValueError as error:
         raise RefusalError(f"{source} cannot be preprocessed: {error}.") from error
     if source.modality == "dwi":
@@ -182,7 +185,7 @@ def _require_same_cohort(
 
 
 def _records(
-    subjects: list[Subject], out: Path, settings: Settings, workers: Workers | Cluster, seconds: float
+    subjects: list[Subject], out: Path, settings: VolumeSettings, workers: Workers | Cluster, seconds: float
 ) -> list[Record]:
     """Return a record for each subject, and do the subjects that have none yet."""
     # A thread waits on each subject in hand. One more than the workers keeps them busy and memory bounded.
@@ -214,7 +217,7 @@ def _records(
         threads.shutdown()
     if failures := [line for future in futures if (failed := future.exception()) for line in failed.args]:
         raise RefusalError(
-            f"{len(failures)} scans that were preprocessed earlier failed this time: {some(failures, 3)}. "
+            f"{len(failures)} scans that were preprocessed earlier failed this time: {first_few(failures, 3)}. "
             "Their subjects' files and the tables are as they were, and the other work is kept. Put that "
             f"right and run it again, or give such a scan the status failed in {out / OVERRIDES}."
         )
@@ -242,7 +245,7 @@ def _files(records: list[Record], stems: pd.Series, *, where_staged: bool) -> pd
     return pd.DataFrame([files.get(stem, {}) for stem in stems], columns=[*LISTED, *PICTURES], dtype=object)
 
 
-def _describe(out: Path, settings: Settings) -> None:
+def _describe(out: Path, settings: VolumeSettings) -> None:
     description = {
         "Name": "Volumes for Longitudinal Neighbourhood Embedding",
         "BIDSVersion": "1.9.0",

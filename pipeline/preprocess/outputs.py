@@ -11,14 +11,11 @@ import numpy as np
 import pandas as pd
 import SimpleITK
 
-from ...preprocessing.recipe import Recipe
-from ...preprocessing.scan import RAS_TO_LPS
-from ..cohort import file_labels
-from ..folder import file_digest, replacing, write_json
+from ...preprocessing import RAS_TO_LPS, Recipe
+from ..dataset import STEPS_OF, VolumeSettings, alignment_mark, write_on_grid
+from ..store import file_digest, file_labels, replacing, write_json
 from .diffusion import Companions, companions_of, write_maps
-from .settings import STEPS_OF, Settings
 from .stages import Finished, Outcome
-from .volumes import alignment_mark, write_on_grid
 
 RECORDS = ".records"
 _PATHS = {
@@ -107,7 +104,7 @@ def all_records(out: Path) -> dict[Path, Record]:
     return {path: record for path in sorted(out.glob(f"{RECORDS}/*/*.json")) if (record := Record.read(path))}
 
 
-def record_path(out: Path, settings: Settings, subject: str) -> Path:
+def record_path(out: Path, settings: VolumeSettings, subject: str) -> Path:
     return out / RECORDS / settings.label / f"{subject}.json"
 
 
@@ -124,7 +121,7 @@ def _versions(recipe: Recipe) -> dict[str, str]:
 
 
 def write_scan(
-    scan: Scan, finished: Finished, together: int, out: Path, settings: Settings
+    scan: Scan, finished: Finished, together: int, out: Path, settings: VolumeSettings
 ) -> dict[str, str]:
     """Write a scan's pictures and native maps and, if it is used, its volume, mask, transform and sidecar."""
     (subject, session), recipe = scan.stem.split("_"), settings.recipe

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..cohort.findings import ROW, Findings
-from ..cohort.table import NoHeaderError, read_table, write_table
+from ..cohort import ROW, Findings, NoHeaderError, read_table, write_table
 from ..errors import RefusalError
-from ..folder import digest
+from ..store import digest
 
 OVERRIDES = "overrides.csv"
 STATUSES = ("ok", "flagged", "failed")

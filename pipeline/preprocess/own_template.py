@@ -5,24 +5,21 @@ from pathlib import Path
 
 import numpy as np
 
-from ...preprocessing import UnusableScanError, read_scan
-from ...preprocessing.nifti import as_nifti
-from ...preprocessing.own_template import place_template
-from ...preprocessing.template import Template
-from ..cluster import Cluster
+from ...preprocessing import Template, UnusableScanError, as_nifti, place_template, read_scan
 from ..cohort import stored_digest
+from ..dataset import VolumeSettings
 from ..errors import RefusalError
-from ..folder import replacing, write_json
-from ..progress import console
-from ..workers import WorkerLostError, Workers
-from .settings import Settings
+from ..runtime import Cluster, WorkerLostError, Workers, console
+from ..store import replacing, write_json
 
 
 def _placed(path: str, modality: str) -> tuple[Template, np.ndarray]:
     return place_template(read_scan(path), modality)
 
 
-def with_template(settings: Settings, source: Path, out: Path, workers: Workers | Cluster) -> Settings:
+def with_template(
+    settings: VolumeSettings, source: Path, out: Path, workers: Workers | Cluster
+) -> VolumeSettings:
     """Return `settings` with the template in `source`."""
     content = stored_digest(str(source))[:8]
     kept = out / f"template-{content}.nii.gz"

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from ..cohort.findings import some
+from ..cohort import first_few
 from ..errors import RefusalError
 from .outputs import Record, Scan
 from .overrules import OVERRIDES
@@ -28,7 +28,7 @@ def require_listed(out: Path, records: Collection[Record], scans: list[Scan]) ->
                 lost.add(f"{stem} (its T1w)")
     if lost:
         raise RefusalError(
-            f"{out} has files made from scans that the source no longer holds: {some(sorted(lost))}. Nothing "
+            f"{out} has files made from scans that the source no longer holds: {first_few(sorted(lost))}. Nothing "
             "was changed. Bring them back, and run it again. To do without one, delete the files in "
             f"{out} whose names start like that, or give a table of the scans that you want."
         )
@@ -46,7 +46,7 @@ def require_readable(out: Path, subjects: list[Subject]) -> None:
     ]
     if lost:
         raise RefusalError(
-            f"{out} has files made from what is now missing or unreadable: {some(lost, 3)}. Nothing was "
+            f"{out} has files made from what is now missing or unreadable: {first_few(lost, 3)}. Nothing was "
             "changed. Bring it back or correct its path, and run it again. To do without a scan, give it the "
             f"status failed in {out / OVERRIDES}."
         )

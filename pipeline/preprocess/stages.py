@@ -6,17 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...preprocessing import UnusableScanError, read_scan
-from ...preprocessing.diffusion.maps import NativeMaps
-from ...preprocessing.quality import judge, measure, same_head
-from ...preprocessing.recipe import Recipe
-from ...preprocessing.subject import AlignedVisits, finish_together
-from ...preprocessing.visit import Visit, Volume, finish_alone
-from ..report.diffusion import diffusion_picture
-from ..report.slices import scan_picture
+from ...preprocessing import (
+    AlignedVisits,
+    NativeMaps,
+    Recipe,
+    UnusableScanError,
+    Visit,
+    Volume,
+    finish_alone,
+    finish_together,
+    judge,
+    measure,
+    read_scan,
+    same_head,
+)
+from ..dataset import VolumeSettings, recipe_of
+from ..report import diffusion_picture, scan_picture
 from .diffusion import Companions, fa_of
-from .settings import Settings
-from .volumes import recipe_of
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,9 @@ def prepare_scan(path: str, mask_path: str, recipe: Recipe, companions: Companio
     return Prepared(Outcome(status, reason, {**metrics, **dropped}), visit, volume, maps)
 
 
-def finish_subject(scans: dict[str, Prepared], forced: set[str], settings: Settings) -> dict[str, Finished]:
+def finish_subject(
+    scans: dict[str, Prepared], forced: set[str], settings: VolumeSettings
+) -> dict[str, Finished]:
     """Compare the visits that passed alone, and make the volumes of those that agree and those `forced`."""
     outcomes = {stem: scan.outcome for stem, scan in scans.items()}
     passed = [stem for stem, outcome in outcomes.items() if outcome.status != "failed"]

@@ -9,7 +9,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from ..folder import copy_file
+from ..store import copy_file
 from .outputs import all_records
 
 STAGED = ".staged"

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from ...preprocessing import UnusableScanError
 from ..cohort import stored_digest
-from ..folder import digest, file_digest
-from ..workers import WorkerLostError, Workers
+from ..dataset import VolumeSettings
+from ..runtime import WorkerLostError, Workers
+from ..store import digest, file_digest
 from .outputs import Record, Scan, record_path, write_scan
-from .settings import Settings
 from .stages import Finished, Outcome, Prepared, finish_subject, prepare_scan
 from .staging import staging_folder, stems_with_files
 
@@ -58,7 +58,7 @@ class Subject:
     def forced(self) -> set[str]:
         return {stem for stem, status in self.overruled.items() if status != "failed"}
 
-    def finished_earlier(self, out: Path, settings: Settings) -> Record | None:
+    def finished_earlier(self, out: Path, settings: VolumeSettings) -> Record | None:
         """Return the record of an earlier run, if this one would only repeat it."""
         record = Record.read(record_path(out, settings, self.label))
         if (
@@ -74,7 +74,7 @@ class Subject:
         )
         return record if same_choice and record.files_are_whole(out) else None
 
-    def process(self, out: Path, settings: Settings, seconds: float, workers: Workers) -> Record:
+    def process(self, out: Path, settings: VolumeSettings, seconds: float, workers: Workers) -> Record:
         """Write the subject's files, then its record. Files that would overwrite others are staged.
 
         Raises:
@@ -135,7 +135,7 @@ class Subject:
         return all(stored_digest(path) == self.digests[path] for path in scan.files.values())
 
     def _finish(
-        self, prepared: dict[str, Prepared], settings: Settings, workers: Workers, seconds: float
+        self, prepared: dict[str, Prepared], settings: VolumeSettings, workers: Workers, seconds: float
     ) -> dict[str, Finished]:
         job = finish_subject, prepared, self.forced, settings
         try:

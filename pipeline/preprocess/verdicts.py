@@ -4,12 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import median_abs_deviation
 
-from ..cohort import Source
-from ..cohort.findings import Findings
-from ..cohort.reading import table_path
-from ..cohort.table import read_table
-from ..folder import MANIFEST
-from .volumes import read_volume
+from ..cohort import Findings, Source, read_table, table_path
+from ..dataset import read_volume
+from ..store import MANIFEST
 
 MIN_SUBJECTS = 10
 REFERENCE_SUBJECTS = 100

@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ...preprocessing.quality import LIMITS, MIN_AGREEMENT, Limit
+from ...preprocessing import LIMITS, MIN_AGREEMENT, Limit
+from .figures.slices import DIFFERENCE_RANGE, SIDE
 from .page import png, write_page
-from .slices import DIFFERENCE_RANGE, SIDE
 
 COLOURS = {"ok": "#3b7a57", "flagged": "#b86e00", "failed": "#c22f2f"}
 SHOWN_AT_ONCE = 30

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
 
-from ..cohort import file_labels
-from ..heads import Heads
-from .arrows import colour_scale
+from ..model import Heads
+from ..store import file_labels
+from .figures.arrows import colour_scale
 from .page import write_page
 
 SIZE, MARGIN = np.array([760, 420]), 36

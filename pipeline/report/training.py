@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from .arrows import Arrows, arrow_field
+from .figures.arrows import Arrows, arrow_field
 from .page import png, write_page
 
 TITLES = {"proto_nce": "ProtoNCE", "kl": "KL divergence", "cosine": "Cosine between subjects' Δz"}

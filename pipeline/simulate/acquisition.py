@@ -8,7 +8,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from ...preprocessing.sampling import grid_points, low_pass, sample
+from ...preprocessing import grid_points, low_pass, sample
 from .deformation import displace
 from .head import Head
 

@@ -6,8 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ...preprocessing.sampling import blur, grid_points, low_pass, sample
-from ...preprocessing.template import GRID_CENTRE, centred_affine, fa_template, load_template
+from ...preprocessing import (
+    GRID_CENTRE,
+    blur,
+    centred_affine,
+    fa_template,
+    grid_points,
+    load_template,
+    low_pass,
+    sample,
+)
 from .acquisition import Acquisition
 from .deformation import displace, flow, smooth_noise
 from .head import FIELD_SPACING

@@ -7,7 +7,7 @@ import torch
 from monai.networks.blocks import DVF2DDF
 from scipy import ndimage
 
-from ...preprocessing.sampling import sample
+from ...preprocessing import sample
 from .head import FIELD_SPACING
 
 

@@ -9,23 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...preprocessing import UnusableScanError
-from ...preprocessing.nifti import as_nifti
-from ...preprocessing.template import centred_affine
-from ..cohort import AnySource, file_labels, read_source, stored_digest, write_table
-from ..cohort.content import copies
-from ..cohort.findings import ROW, some
-from ..cohort.reading import SIMULATED
+from ...preprocessing import UnusableScanError, as_nifti, centred_affine
+from ..cohort import ROW, SIMULATED, AnySource, copies, first_few, read_source, stored_digest, write_table
 from ..errors import RefusalError
-from ..folder import claimed, digest, replacing, write_json
-from ..workers import run_all
-from . import adolescents, template_head
+from ..runtime import run_all
+from ..store import claimed, digest, file_labels, replacing, write_json
+from . import adolescents
 from .acquisition import Acquisition
 from .ageing import Ageing
 from .deformation import flow
 from .head import FIELD_SPACING
 from .rates import GROUP_PACE, draw_pace, log_changes
 from .real_head import real_head
+from .template_head import template_head
 
 DEFAULT_SUBJECTS = 40
 AGES = (40.0, 85.0)
@@ -97,7 +93,7 @@ def simulate(
         and _record(out, labels[person.subject]).exists()
     ]:
         raise RefusalError(
-            f"{out} has scans made from heads that are now missing or unreadable: {some(lost)}. "
+            f"{out} has scans made from heads that are now missing or unreadable: {first_few(lost)}. "
             "Nothing was changed. Bring them back, and run it again."
         )
     with claimed(out, SIMULATED, settings):

@@ -7,13 +7,21 @@ from nibabel.affines import apply_affine
 from scipy import ndimage
 from sklearn.cluster import KMeans
 
-from ...preprocessing import UnusableScanError, read_scan
-from ...preprocessing.quality import judge, measure
-from ...preprocessing.recipe import Recipe
-from ...preprocessing.sampling import grid_points, low_pass, sample
-from ...preprocessing.scan import affine_of, voxels_of
-from ...preprocessing.template import GRID_CENTRE, centred_affine
-from ...preprocessing.visit import finish_alone
+from ...preprocessing import (
+    GRID_CENTRE,
+    Recipe,
+    UnusableScanError,
+    affine_of,
+    centred_affine,
+    finish_alone,
+    grid_points,
+    judge,
+    low_pass,
+    measure,
+    read_scan,
+    sample,
+    voxels_of,
+)
 from .head import FIELD_SPACING, Head
 from .template_head import ventricle_region
 

@@ -5,8 +5,7 @@ from functools import cache
 import numpy as np
 from scipy import ndimage
 
-from ...preprocessing.sampling import blur, grid_points, low_pass, sample
-from ...preprocessing.template import centred_affine, load_template
+from ...preprocessing import blur, centred_affine, grid_points, load_template, low_pass, sample
 from .ageing import Ageing
 from .deformation import displace, flow, smooth_noise
 from .head import FIELD_SPACING, Head

@@ -8,25 +8,24 @@ from typing import Any
 
 import pandas as pd
 
-from ...models.methods import method_names
-from ..cohort import AnySource
-from ..cohort.columns import column_named
+from ...models import method_names
+from ..cohort import AnySource, column_named
 from ..errors import RefusalError
-from ..folder import claimed, digest, read_manifest, require_same, write_json
 from ..model import TrainedModel
-from ..progress import console
-from .cohort import read_cohort
-from .design import Design, final_method, pretrained_name
-from .final import FinalModel
-from .folder import EVERYONE, FOLDS, KIND, MODEL, PRETRAINED
-from .report import write_report
-from .scanner_names import with_neutral_names
-from .schedule import pool_for, run_jobs
-from .settings import Settings, chosen_methods
-from .split_file import read_split, write_split
-from .splits import FOLDS as DEFAULT_FOLDS
-from .splits import check_split, draw_split, sides_of, units_of, with_validation
-from .targets import Target, Task, named, parse_targets, task_of
+from ..runtime import console
+from ..store import claimed, digest, read_manifest, require_same, write_json
+from .plan.cohort import read_cohort
+from .plan.design import Design, final_method, pretrained_name
+from .plan.folder import EVERYONE, FOLDS, KIND, MODEL, PRETRAINED
+from .plan.scanner_names import with_neutral_names
+from .plan.settings import Settings, chosen_methods
+from .plan.split_file import read_split, write_split
+from .plan.splits import FOLDS as DEFAULT_FOLDS
+from .plan.splits import check_split, draw_split, sides_of, units_of, with_validation
+from .plan.targets import Target, Task, named, parse_targets, task_of
+from .results.report import write_report
+from .run.final import FinalModel
+from .run.schedule import pool_for, run_jobs
 
 SPLIT_DIGEST = "the digest of the split"
 TARGETS = f"{FOLDS}/targets.json"

@@ -1,18 +1,29 @@
 """`lne train`, and the parts that the bundle's train and evaluate configs are wired from."""
 
 from .augment import RandMoveTogether
-from .clusters import ClusterHandler
+from .axis import RESCANS, RESCANS_PER_SCAN
+from .clusters import SCANS_AT_ONCE, ClusterHandler
 from .evaluation import EvaluationHandler
 from .job import train
 from .log import MetricsLog
 from .meter import LossMeter
-from .method import method_parts
+from .method import method_defaults, method_parts, unused_settings
 from .pairs import PairBatches, PairDataset, even_batches, prepare_pairs
 from .run import RunHandler
-from .scans import PairedScans, modality_in, scans_that_fit
-from .split import hold_out, unseen_by
+from .scans import BYTES_PER_VOLUME, GIB, STEP_BYTES_PER_SCAN, PairedScans, modality_in, scans_that_fit
+from .split import HASHES, MIN_SUBJECTS, hold_out, linked, people_of, trained_on, unseen_by
+from .summary import PAIRS_SHOWN
 
 __all__ = [
+    "BYTES_PER_VOLUME",
+    "GIB",
+    "HASHES",
+    "MIN_SUBJECTS",
+    "PAIRS_SHOWN",
+    "RESCANS",
+    "RESCANS_PER_SCAN",
+    "SCANS_AT_ONCE",
+    "STEP_BYTES_PER_SCAN",
     "ClusterHandler",
     "EvaluationHandler",
     "LossMeter",
@@ -24,10 +35,15 @@ __all__ = [
     "RunHandler",
     "even_batches",
     "hold_out",
+    "linked",
+    "method_defaults",
     "method_parts",
     "modality_in",
+    "people_of",
     "prepare_pairs",
     "scans_that_fit",
     "train",
+    "trained_on",
     "unseen_by",
+    "unused_settings",
 ]

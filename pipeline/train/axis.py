@@ -8,12 +8,17 @@ import torch
 from monai.networks.utils import eval_mode
 from torch import Tensor
 
-from ...models import Encoder
-from ...models.axis import MIN_SUBJECTS, Measures, ageing_axis
-from ...models.cells import all_log_shares, levels_of
-from ...models.networks import LATENT_SHAPE
-from ...models.precision import full_precision
-from ..progress import console
+from ...models import (
+    LATENT_SHAPE,
+    MIN_SUBJECTS,
+    Encoder,
+    Measures,
+    ageing_axis,
+    all_log_shares,
+    full_precision,
+    levels_of,
+)
+from ..runtime import console
 from .clusters import SCANS_AT_ONCE, require_informative
 from .pairs import PairDataset
 from .rescan import RandRescan

@@ -19,8 +19,8 @@ from ...models import (
     RandomBatchSampler,
     cluster,
     cluster_counts,
+    relative_spread,
 )
-from ...models.measures import relative_spread
 from ..errors import RefusalError
 from .pairs import PairDataset
 from .ranks import from_all, from_first, rank, ranks

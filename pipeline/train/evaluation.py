@@ -6,12 +6,11 @@ from typing import Any
 from ignite.engine import Events
 
 from ...models import Clustering, Objective
-from ..bundle.settings import running_workflow
+from ..bundle import running_workflow
 from ..errors import RefusalError
-from ..folder import digest, file_digest, write_json
-from ..model import CHECKPOINT, TrainedModel
-from ..progress import console
-from ..tensors import read_tensors
+from ..model import CHECKPOINT, TrainedModel, read_tensors
+from ..runtime import console
+from ..store import digest, file_digest, write_json
 from .method import method_defaults
 from .pairs import PairDataset
 from .split import Split

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from ..bundle.runner import run_config
+from ..bundle import run_config
 
 
 def train(data: str | Path, out: str | Path, settings: Mapping[str, Any] | None = None) -> None:

@@ -12,7 +12,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard.summary import scalar
 
 from ..cohort import write_table
-from ..progress import SECONDS_BETWEEN_LINES, console, time_left
+from ..runtime import SECONDS_BETWEEN_LINES, console, time_left
 from .meter import LossMeter
 
 VALIDATION_SHOWN = ("val_loss", "val_cosine")

@@ -6,9 +6,7 @@ import torch
 from ignite.engine import Engine, Events
 from monai.utils import CommonKeys
 
-from ...models import Objective
-from ...models.measures import mean_cosine
-from ...models.precision import full_precision
+from ...models import Objective, full_precision, mean_cosine
 from ..errors import RefusalError
 
 

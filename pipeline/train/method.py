@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ...models import Encoder, Method
-from ...models.methods import build_method, settings_of
-from ..bundle.settings import packaged_config
+from ...models import Encoder, Method, build_method, settings_of
+from ..bundle import packaged_config
 from ..errors import RefusalError
 from ..model import TrainedModel, read_encoder
 

@@ -11,7 +11,7 @@ from monai.data import Dataset
 from torch import Tensor
 
 from ...models import Pairs
-from ..cohort.pairs import MIN_INTERVAL_DAYS, PAIRING_COLUMNS, pairs_of
+from ..cohort import MIN_INTERVAL_DAYS, PAIRING_COLUMNS, pairs_of
 from ..dataset import read_in_parallel
 
 

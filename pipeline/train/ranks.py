@@ -12,7 +12,7 @@ from monai.transforms import Randomizable
 from torch import Tensor, distributed, nn
 
 from ...models import Pairs
-from ..progress import console
+from ..runtime import console
 from .pairs import PairDataset
 
 T = TypeVar("T")

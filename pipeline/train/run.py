@@ -8,26 +8,26 @@ from typing import Any
 from filelock import FileLock
 from ignite.engine import Events
 
-from ...preprocessing.recipe import MODALITIES
-from ..bundle.files import (
+from ...preprocessing import MODALITIES
+from ..bundle import (
     CARD,
     FINGERPRINTS,
     HEADS,
     METADATA,
     PARTS,
     WEIGHTS,
+    flattened,
     parts_of,
     remove_starter,
+    running_workflow,
     with_data_source,
 )
-from ..bundle.settings import flattened, running_workflow
-from ..cohort.content import DIGEST_COLUMNS
+from ..cohort import DIGEST_COLUMNS
+from ..dataset import modality_of
 from ..errors import RefusalError
-from ..folder import as_json, claim, digest, file_digest, write_files
-from ..model import CHECKPOINT, KIND, TrainedModel, write_model
-from ..preprocess.settings import modality_of
-from ..progress import console
-from ..tensors import as_bytes, read_tensors, write_tensors
+from ..model import CHECKPOINT, MODEL_KIND, TrainedModel, as_bytes, read_tensors, write_model, write_tensors
+from ..runtime import console
+from ..store import as_json, claim, digest, file_digest, write_files
 from .axis import with_axis
 from .log import MetricsLog
 from .pairs import PairDataset
@@ -134,7 +134,9 @@ class RunHandler:
         if in_place:
             remove_starter(self.folder)
         may_hold = (*PARTS, "models") if in_place else ()
-        self._lock = claim(self.folder, KIND, self.settings, may_hold=may_hold, results=(CHECKPOINT, WEIGHTS))
+        self._lock = claim(
+            self.folder, MODEL_KIND, self.settings, may_hold=may_hold, results=(CHECKPOINT, WEIGHTS)
+        )
         if (self.folder / CHECKPOINT).exists():
             return read_tensors(self.folder / CHECKPOINT)
         if (self.folder / WEIGHTS).exists():

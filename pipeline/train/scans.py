@@ -8,15 +8,18 @@ from typing import Any
 import torch
 from monai.data import CacheDataset
 
-from ..cohort import read_source
-from ..cohort.columns import column_named
-from ..cohort.content import DIGEST_COLUMNS
-from ..cohort.pairs import MIN_INTERVAL_DAYS, PAIRING_COLUMNS, left_out_phrase, pairs_of
+from ..cohort import (
+    DIGEST_COLUMNS,
+    MIN_INTERVAL_DAYS,
+    PAIRING_COLUMNS,
+    column_named,
+    left_out_phrase,
+    pairs_of,
+    read_source,
+)
+from ..dataset import modality_of, recipe_of, required_recipe, with_alignment
 from ..errors import RefusalError
-from ..memory import available_bytes
-from ..preprocess.settings import modality_of
-from ..preprocess.volumes import recipe_of, required_recipe, with_alignment
-from ..progress import console
+from ..runtime import available_bytes, console
 from .ranks import ranks
 
 GIB = 2**30

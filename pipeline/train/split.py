@@ -10,13 +10,12 @@ from monai.data import Dataset
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from ...preprocessing.template import GRID_SHAPE
-from ..cohort.content import DIGEST_COLUMNS
-from ..cohort.findings import some
+from ...preprocessing import GRID_SHAPE
+from ..cohort import DIGEST_COLUMNS, first_few
+from ..dataset import SIGNATURE_SIZE, Match, find_matches, signature
 from ..errors import RefusalError
 from ..model import TrainedModel, fingerprint
-from ..progress import console, tracked
-from .same_person import SIGNATURE_SIZE, Match, find_matches, signature
+from ..runtime import console, tracked
 
 HASHES = ["fingerprint", *DIGEST_COLUMNS]
 """The columns of `people_of` by which a model knows a scan."""
@@ -99,7 +98,7 @@ def trained_on(people: pd.DataFrame, model: TrainedModel) -> pd.Series:
 def _as_marked(table: pd.DataFrame, held_out: pd.Series) -> Split:
     if (both := held_out.groupby(table.person).transform("nunique") > 1).any():
         raise RefusalError(
-            f"val_column parts subjects that are one person: {some(table.subject[both].unique())}. "
+            f"val_column parts subjects that are one person: {first_few(table.subject[both].unique())}. "
             "Put them on one side."
         )
     if min(table.person[held_out].nunique(), table.person[~held_out].nunique()) < MIN_SUBJECTS:

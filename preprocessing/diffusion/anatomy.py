@@ -7,8 +7,8 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
+from ..algorithms.sampling import grid_points, in_view, low_pass, resample, sample
 from ..errors import UnusableScanError
-from ..sampling import grid_points, in_view, low_pass, resample, sample
 from ..scan import bounding_box
 from ..visit import Visit
 from .brain import within

@@ -5,8 +5,8 @@ from dipy.segment.threshold import otsu
 from nibabel.affines import voxel_sizes
 from scipy import ndimage
 
+from ..algorithms.sampling import blur
 from ..errors import UnusableScanError
-from ..sampling import blur
 
 BRIDGE_MM = 5.0
 """Eyes and scalp hang on the brain by less than twice this."""

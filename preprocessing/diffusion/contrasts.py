@@ -6,7 +6,7 @@ import numpy as np
 import SimpleITK
 from nibabel.affines import from_matvec
 
-from ..sampling import grid_points, in_view, low_pass, sample
+from ..algorithms.sampling import grid_points, in_view, low_pass, sample
 from ..template import centred_affine
 
 SPACING_MM = 2.0

@@ -8,8 +8,8 @@ from dipy.reconst.dti import TensorModel
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
+from ..algorithms.sampling import crop, grid_points, resample
 from ..errors import UnusableScanError
-from ..sampling import crop, grid_points, resample
 from ..scan import bounding_box
 from ..visit import Visit
 from . import anatomy

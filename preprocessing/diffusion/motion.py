@@ -4,8 +4,8 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy.linalg import null_space, polar
 
-from ..affine_fit import RIGID, Moving, Target, fit
-from ..sampling import grid_points, in_view, resample
+from ..algorithms.affine_fit import RIGID, Moving, Target, fit
+from ..algorithms.sampling import grid_points, in_view, resample
 from .contrasts import Placed, fit_across
 from .series import Series
 

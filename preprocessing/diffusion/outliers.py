@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ..denoise import noise_level
+from ..transforms.denoise import noise_level
 from .gradients import Gradients
 
 MAX_NOISE = 2.0

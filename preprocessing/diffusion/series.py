@@ -8,9 +8,9 @@ import numpy as np
 from nibabel.affines import voxel_sizes
 
 from ..errors import UnusableScanError
-from ..geometry import check_shape
-from ..nifti import opened, placement, volumes_of
-from ..reading import readable
+from ..io.geometry import check_shape
+from ..io.nifti import opened, placement, volumes_of
+from ..io.reading import readable
 from .gradients import Gradients, read_gradients, tensor_volumes
 
 MAX_VOLUMES = 2000

@@ -9,7 +9,7 @@ import pytest
 import torch
 from monai.bundle import ConfigWorkflow, run, verify_metadata, verify_net_in_out
 
-from lne.pipeline.bundle import PACKAGED
+from lne.bundles import PACKAGED
 from lne.pipeline.errors import RefusalError
 
 pytestmark = pytest.mark.filterwarnings("ignore:parsing config_file")

@@ -4,10 +4,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from lne.models import Encoder
-from lne.models.axis import Measures, Weights, ageing_axis, discriminant
-from lne.models.cells import CELLS, KEPT, LEVELS, PLACES, all_log_shares, levels_of, log_shares
-from lne.models.head import Head
+from lne.models import Encoder, Head, Measures, ageing_axis, all_log_shares, levels_of
+from lne.models.ageing.axis import Weights, discriminant
+from lne.models.ageing.regions import CELLS, KEPT, LEVELS, PLACES, log_shares
 
 SIZE = 200
 SIGNAL = torch.eye(SIZE)[1:9].sum(0) * 0.3

@@ -9,8 +9,8 @@ from torch.nn import functional
 from torch.optim.swa_utils import update_bn
 
 from lne.models import Encoder
-from lne.models.anchor import Anchor
-from lne.models.histograms import T1W_LEVELS, start_from_histograms
+from lne.models.ageing.anchor import Anchor
+from lne.models.ageing.histogram_start import T1W_LEVELS, start_from_histograms
 
 
 def pooled(volume, pick=np.max):

@@ -7,9 +7,17 @@ import numpy as np
 import pytest
 import torch
 
-from lne.models import Clustering, Encoded, LNELoss, Pairs, ProgressionLoss, ProtoNCELoss
+from lne.models import (
+    Clustering,
+    Encoded,
+    LNELoss,
+    Pairs,
+    ProgressionLoss,
+    ProtoNCELoss,
+    mean_cosine,
+    relative_spread,
+)
 from lne.models.losses import adjacency, reconstruction
-from lne.models.measures import mean_cosine, relative_spread
 
 
 def cosine(a, b):

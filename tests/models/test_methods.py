@@ -9,11 +9,21 @@ import torch
 from torch import nn
 from torch.distributions import Normal, kl_divergence
 
-from lne.models import ClusterBatchSampler, Encoded, Encoder, Pairs, RandomBatchSampler, cluster, methods
+from lne.models import (
+    ClusterBatchSampler,
+    Encoded,
+    Encoder,
+    Pairs,
+    RandomBatchSampler,
+    build_method,
+    cluster,
+    describe,
+    method_names,
+    methods,
+)
 from lne.models.contrastive import Projected, unit
-from lne.models.methods import build_method, describe, method_names
 from lne.models.methods.vae import Posterior
-from lne.pipeline.train.method import method_defaults
+from lne.pipeline.train import method_defaults
 
 # Subject 0 has the scans 0 to 2, subject 1 the scans 3 and 4, and subject 2 the scans 5 and 6.
 OWNERS = [0, 0, 0, 1, 1, 2, 2]

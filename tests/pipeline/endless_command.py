@@ -7,8 +7,8 @@ import sys
 import time
 from pathlib import Path
 
-from lne.pipeline.cluster import workers_at
-from lne.pipeline.folder import claimed, replacing
+from lne.pipeline.runtime import workers_at
+from lne.pipeline.store import claimed, replacing
 
 
 def job(out):

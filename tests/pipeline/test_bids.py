@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 from bids import BIDSLayout
 
-from lne.pipeline.cohort import Source, read_source, write_table
-from lne.pipeline.cohort.pairs import pairs_of
+from lne.pipeline.cohort import Source, pairs_of, read_source, write_table
 from lne.pipeline.errors import RefusalError
 
 

@@ -15,12 +15,11 @@ import psutil
 import pytest
 import torch
 
-from lne.pipeline import cluster
-from lne.pipeline.folder import claim, file_digest
 from lne.pipeline.model import TrainedModel
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.preprocess.job import KIND
-from lne.pipeline.workers import Workers
+from lne.pipeline.runtime import Workers, cluster
+from lne.pipeline.store import claim, file_digest
 
 
 def test_a_cluster_that_loses_a_worker_midway_gives_a_local_runs_volumes(dask, raw, preprocessed, tmp_path):

@@ -12,8 +12,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from lne.pipeline.cohort import Source, file_labels, read_source, source_digest, stored_digest, write_table
+from lne.pipeline.cohort import Source, read_source, source_digest, stored_digest, write_table
 from lne.pipeline.errors import RefusalError
+from lne.pipeline.store import file_labels
 
 CLEAN = """subject,session,image,age,site
 007,b,2.nii,71.5,Zürich

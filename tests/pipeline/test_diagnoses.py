@@ -3,8 +3,7 @@
 import pandas as pd
 import pytest
 
-from lne.pipeline.cohort import Source, read_source
-from lne.pipeline.cohort.cells import present
+from lne.pipeline.cohort import Source, non_missing, read_source
 
 
 def written(path, *rows):
@@ -13,7 +12,7 @@ def written(path, *rows):
 
 
 def test_none_is_a_label_but_no_number_date_path_or_scanner(tmp_path):
-    assert present(pd.Series(["none", "None", "n/a", "low"])).tolist() == ["none", "None", "low"]
+    assert non_missing(pd.Series(["none", "None", "n/a", "low"])).tolist() == ["none", "None", "low"]
     header = "subject,image,date,age,mask,scanner,baseline_date"
     scans = written(tmp_path / "t.csv", header, "a,1,2019-03-04,None,none,None,none")
     diary = written(tmp_path / "l.csv", "subject,date,drinking", "a,2019-03-04,none", "a,2019-05-20,heavy")

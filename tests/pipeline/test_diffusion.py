@@ -11,20 +11,25 @@ import pytest
 from nibabel.affines import apply_affine
 from tensor_phantom import OBLIQUE, write_phantom
 
-from lne.pipeline import extras
 from lne.pipeline.cohort import Source, read_source
+from lne.pipeline.dataset import read_volume
 from lne.pipeline.errors import RefusalError
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.preprocess.diffusion import companions_of
 from lne.pipeline.preprocess.outputs import all_records, scans_of, stems_of
 from lne.pipeline.preprocess.reach import require_listed
-from lne.pipeline.preprocess.volumes import read_volume
+from lne.pipeline.runtime import extras
 from lne.pipeline.simulate import adolescents, simulate
-from lne.preprocessing import UnusableScanError, read_scan
-from lne.preprocessing.recipe import Recipe
-from lne.preprocessing.resample import onto_grid
-from lne.preprocessing.sampling import grid_points
-from lne.preprocessing.template import GRID_SHAPE, grid_affine, load_template
+from lne.preprocessing import (
+    GRID_SHAPE,
+    Recipe,
+    UnusableScanError,
+    grid_affine,
+    grid_points,
+    load_template,
+    read_scan,
+)
+from lne.preprocessing.transforms.resample import onto_grid
 
 GRID = grid_points(GRID_SHAPE, grid_affine())
 

@@ -9,7 +9,7 @@ from plain import plain_encoder
 
 from lne.pipeline.embed import embed
 from lne.pipeline.errors import RefusalError
-from lne.pipeline.folder import file_digest
+from lne.pipeline.store import file_digest
 from lne.pipeline.train import train
 
 

@@ -8,7 +8,7 @@ from torch._subclasses import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lne.models import Autoencoder, Decoder, Encoder, LNELoss, ProgressionLoss, ProtoNCELoss, cluster
-from lne.pipeline.bundle.runner import run_config
+from lne.pipeline.bundle import run_config
 from lne.pipeline.train import PairBatches, PairDataset, RandMoveTogether, prepare_pairs
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")

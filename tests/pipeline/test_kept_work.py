@@ -14,8 +14,8 @@ import pytest
 from lne.pipeline.errors import RefusalError
 from lne.pipeline.preprocess import preprocess, subject
 from lne.pipeline.preprocess.stages import finish_subject, prepare_scan
+from lne.pipeline.runtime import WorkerLostError
 from lne.pipeline.simulate import simulate
-from lne.pipeline.workers import WorkerLostError
 
 TABLES = ("cohort.csv", "qc.csv", "report.html")
 

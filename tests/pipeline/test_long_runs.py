@@ -14,7 +14,7 @@ import pytest
 from lne.pipeline.errors import RefusalError
 from lne.pipeline.preprocess import preprocess, subject
 from lne.pipeline.preprocess.stages import prepare_scan
-from lne.pipeline.workers import WorkerLostError, Workers
+from lne.pipeline.runtime import WorkerLostError, Workers
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ import pytest
 import torch
 
 from lne.models import Encoder
-from lne.pipeline.bundle.runner import build_parts
+from lne.pipeline.bundle import build_parts
 from lne.pipeline.errors import RefusalError
-from lne.pipeline.folder import file_digest
-from lne.pipeline.study import schedule
+from lne.pipeline.store import file_digest
+from lne.pipeline.study.run import schedule
 from lne.pipeline.train import scans, train
 
 GIB = 2**30

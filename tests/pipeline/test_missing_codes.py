@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lne.pipeline.cohort import Source, read_source, write_table
-from lne.pipeline.cohort.missing import missing_codes
+from lne.pipeline.cohort import Source, missing_codes, read_source, write_table
 from lne.pipeline.errors import RefusalError
 
 Z_SCORES = np.random.default_rng(0).normal(size=40).round(2).tolist()

@@ -6,10 +6,10 @@ import shutil
 import pytest
 import torch
 
-from lne.pipeline.bundle import PACKAGED
+from lne.bundles import PACKAGED
 from lne.pipeline.errors import RefusalError
-from lne.pipeline.folder import file_digest, write_files
 from lne.pipeline.model import TrainedModel
+from lne.pipeline.store import file_digest, write_files
 from lne.pipeline.train import run
 
 

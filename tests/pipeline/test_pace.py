@@ -8,12 +8,10 @@ import pytest
 import torch
 from stand_in import write_cohort
 
-from lne.pipeline.cohort.pairs import pairs_of
-from lne.pipeline.model import TrainedModel, write_model
-from lne.pipeline.pace import paces
+from lne.pipeline.cohort import pairs_of
+from lne.pipeline.dataset import VolumeSettings, alignment_mark, read_volume, write_on_grid
+from lne.pipeline.model import TrainedModel, paces, write_model
 from lne.pipeline.predict import predict
-from lne.pipeline.preprocess.settings import Settings
-from lne.pipeline.preprocess.volumes import alignment_mark, read_volume, write_on_grid
 from lne.pipeline.train import PairedScans, run, train
 from lne.pipeline.train.rescan import RandRescan
 
@@ -60,7 +58,7 @@ def test_a_pace_follows_the_models_own_pair_rules_and_an_empty_one_has_its_reaso
     scans.drop(columns=["years", "age"]).to_csv(tmp_path / "cohort.csv", index=False)
     for name, mask in zip(scans.image[8:10], np.eye(2), strict=True):
         voxels = read_volume(tmp_path / name)[0].numpy()
-        write_on_grid(voxels, tmp_path / name, Settings().name, alignment_mark(mask))
+        write_on_grid(voxels, tmp_path / name, VolumeSettings().name, alignment_mark(mask))
     assert lne("embed", model_with_axis, tmp_path / "cohort.csv", tmp_path / "out")[0] == 0
     found = pd.read_csv(tmp_path / "out/pace.csv")
     assert found.pace[:2].tolist() == pytest.approx([1, 548 / 60], rel=0.4)

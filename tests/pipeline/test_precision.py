@@ -14,14 +14,12 @@ import torch
 from torch import backends
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lne.models import Encoder, ProgressionLoss, ProtoNCELoss, cluster, networks
+from lne.bundles import PACKAGED
+from lne.models import Encoder, Head, ProgressionLoss, ProtoNCELoss, cluster, networks
 from lne.models.contrastive import projector
-from lne.models.head import Head
-from lne.pipeline.bundle import PACKAGED
-from lne.pipeline.bundle.runner import run_config
-from lne.pipeline.export import export
-from lne.pipeline.model import WEIGHTS, read_encoder
-from lne.pipeline.preprocess.volumes import read_volume
+from lne.pipeline.bundle import WEIGHTS, run_config
+from lne.pipeline.dataset import read_volume
+from lne.pipeline.model import export, read_encoder
 from lne.pipeline.train import train
 
 # The places of each operation's two or three factors among its arguments.

@@ -9,14 +9,12 @@ import pandas as pd
 import pytest
 import torch
 
-from lne.pipeline.bundle import PACKAGED
-from lne.pipeline.cohort.pairs import pairs_of
-from lne.pipeline.heads import Heads, Label, Linear, Number
-from lne.pipeline.model import WEIGHTS, TrainedModel, read_encoder
-from lne.pipeline.pace import paces
-from lne.pipeline.predict.table import predictions
-from lne.pipeline.preprocess.volumes import read_volume
-from lne.pipeline.study.linear import fit_linear, fit_spread, margin
+from lne.bundles import PACKAGED
+from lne.pipeline.bundle import WEIGHTS
+from lne.pipeline.cohort import pairs_of
+from lne.pipeline.dataset import read_volume
+from lne.pipeline.model import Heads, Label, Linear, Number, TrainedModel, paces, predictions, read_encoder
+from lne.pipeline.study.run.linear import fit_linear, fit_spread, margin
 from lne.pipeline.train import train
 
 HOSTILE = "<img src=x onerror=alert(1)>"

@@ -7,8 +7,8 @@ import pytest
 import SimpleITK
 
 from lne.pipeline.errors import RefusalError
-from lne.pipeline.folder import claimed
 from lne.pipeline.preprocess import preprocess
+from lne.pipeline.store import claimed
 
 
 def times(folder):

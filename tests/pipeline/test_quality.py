@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from scipy import ndimage
 
+from lne.pipeline.dataset import read_volume, write_on_grid
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.preprocess.verdicts import flag_outliers
-from lne.pipeline.preprocess.volumes import read_volume, write_on_grid
 
 # Visits of one subject share the part before the slash.
 WHOLE = {

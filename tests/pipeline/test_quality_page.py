@@ -8,8 +8,9 @@ from PIL import Image
 from selenium.webdriver import Keys
 from selenium.webdriver.support.ui import WebDriverWait
 
-from lne.pipeline.report.quality import SHOWN_AT_ONCE, write_quality_page
-from lne.pipeline.report.slices import SIDE
+from lne.pipeline.report import write_quality_page
+from lne.pipeline.report.figures.slices import SIDE
+from lne.pipeline.report.quality import SHOWN_AT_ONCE
 
 
 def shown(browser):

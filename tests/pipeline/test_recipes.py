@@ -8,11 +8,8 @@ import pandas as pd
 import pytest
 from nibabel.affines import apply_affine, from_matvec
 
-from lne.pipeline.preprocess.settings import Settings, repeatable_settings
-from lne.pipeline.preprocess.volumes import read_volume, recipe_of
-from lne.preprocessing import CorrectBias, Denoised, StripSkull, read_scan
-from lne.preprocessing.recipe import STEPS, Recipe
-from lne.preprocessing.template import load_template
+from lne.pipeline.dataset import VolumeSettings, read_volume, recipe_of, repeatable_settings
+from lne.preprocessing import STEPS, CorrectBias, Denoised, Recipe, StripSkull, load_template, read_scan
 
 
 def result(folder):
@@ -103,8 +100,8 @@ def test_wrong_choices_are_refused_with_the_cause(lne, head, tmp_path, rng):
 
 
 def test_the_longest_name_fits_a_header_and_a_models_recipe_is_found_again():
-    assert len(Settings(Recipe("fast", frozenset(STEPS)), "subject", "0123abcd").name) < 80
-    settings = Settings(Recipe("ants"), "scan")
+    assert len(VolumeSettings(Recipe("fast", frozenset(STEPS)), "subject", "0123abcd").name) < 80
+    settings = VolumeSettings(Recipe("ants"), "scan")
     assert repeatable_settings(settings.name) == settings
 
 

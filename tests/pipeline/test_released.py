@@ -8,9 +8,9 @@ import pytest
 import torch
 from monai.bundle import run
 
-from lne.pipeline.bundle import PACKAGED
+from lne.bundles import PACKAGED
 from lne.pipeline.cohort import read_source
-from lne.pipeline.preprocess.volumes import read_volume
+from lne.pipeline.dataset import read_volume
 
 TABLES = ["embeddings.csv", "trajectories.csv", "pace.csv", "cautions.csv", "qc.csv"]
 

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lne.pipeline.cohort import content
-from lne.pipeline.cohort.content import copies, image_digest
-from lne.pipeline.cohort.findings import ROW
+from lne.pipeline.cohort import ROW, copies, image_digest
+from lne.pipeline.cohort import identity as content
 
 AFFINE = np.diag([2.0, 2.0, 2.0, 1.0])
 

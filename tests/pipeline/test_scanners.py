@@ -5,8 +5,7 @@ import json
 import pandas as pd
 import pytest
 
-from lne.pipeline.cohort import Source, as_csv, read_source, write_table
-from lne.pipeline.cohort.pairs import pairs_of
+from lne.pipeline.cohort import Source, as_csv, pairs_of, read_source, write_table
 
 SCANS = [f"bids/sub-01/ses-{each}/anat/sub-01_ses-{each}_T1w" for each in (1, 2)]
 GE = {"Manufacturer": "GE", "ManufacturersModelName": "Signa HDxt", "MagneticFieldStrength": 1.5}

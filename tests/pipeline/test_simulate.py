@@ -5,14 +5,14 @@ import pytest
 from scipy.integrate import quad
 
 from lne.pipeline.errors import RefusalError
-from lne.pipeline.folder import file_digest
 from lne.pipeline.simulate import simulate
 from lne.pipeline.simulate.ageing import Ageing
 from lne.pipeline.simulate.deformation import displace, flow, jacobian
 from lne.pipeline.simulate.rates import VENTRICLES, draw_pace, log_changes
 from lne.pipeline.simulate.real_head import real_head
 from lne.pipeline.simulate.template_head import template_head
-from lne.preprocessing.sampling import grid_points, sample
+from lne.pipeline.store import file_digest
+from lne.preprocessing import grid_points, sample
 
 
 def test_a_curve_is_the_integral_of_its_rate():

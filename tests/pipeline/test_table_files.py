@@ -9,7 +9,7 @@ import pytest
 
 from lne.pipeline.cohort import Source, read_source, source_digest
 from lne.pipeline.errors import RefusalError
-from lne.pipeline.folder import digest
+from lne.pipeline.store import digest
 
 WESTERN = ["Genève", "Liège", "Tromsø", "Århus", "São Paulo", "Nîmes", "Córdoba", "Gießen", "Cœur", "Añasco"]
 

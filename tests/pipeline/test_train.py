@@ -14,8 +14,8 @@ from monai.data import Dataset
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lne.models import Encoder
-from lne.pipeline import memory
 from lne.pipeline.errors import RefusalError
+from lne.pipeline.runtime import memory
 from lne.pipeline.train import PairedScans, hold_out, scans_that_fit, train
 
 SETTINGS = {"epochs": 3, "batch_size": 2, "device": "cpu"}

@@ -6,9 +6,8 @@ import torch
 from monai.data import Dataset
 from monai.utils import set_determinism
 
-from lne.models import Encoder
-from lne.models.methods import method_names
-from lne.pipeline.preprocess import LoadVolumed
+from lne.models import Encoder, method_names
+from lne.pipeline.dataset import LoadVolumed
 from lne.pipeline.train import PairBatches, PairDataset, RandMoveTogether, run, train
 
 SETTINGS = {"epochs": 1, "batch_size": 2, "device": "cpu"}

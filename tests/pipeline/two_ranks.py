@@ -7,12 +7,12 @@ import torch
 from monai.bundle import ConfigWorkflow
 from monai.data import Dataset
 
-from lne.models import Encoder, cluster
-from lne.models.methods import build_method
-from lne.pipeline.bundle import PACKAGED
-from lne.pipeline.bundle.settings import packaged_config
-from lne.pipeline.preprocess import LoadVolumed
-from lne.pipeline.train import PairBatches, PairDataset, PairedScans, RandMoveTogether, ranks
+from lne.bundles import PACKAGED
+from lne.models import Encoder, build_method, cluster
+from lne.pipeline.bundle import packaged_config
+from lne.pipeline.dataset import LoadVolumed
+from lne.pipeline.train import PairBatches, PairDataset, PairedScans, RandMoveTogether
+from lne.pipeline.train.ranks import ranks
 
 data, out = sys.argv[1:]
 ranks.join_ranks("cpu")

@@ -9,20 +9,21 @@ from monai.transforms import Compose
 from scipy import ndimage
 
 from lne.preprocessing import (
+    AlignedVisits,
     CorrectBias,
     Denoise,
+    Recipe,
     RegisterAffine,
     ResampleToTemplate,
     StripSkull,
     ZScore,
+    finish_alone,
+    finish_together,
     read_scan,
+    same_head,
     t1w_subject_transform,
     t1w_transform,
 )
-from lne.preprocessing.quality import same_head
-from lne.preprocessing.recipe import Recipe
-from lne.preprocessing.subject import AlignedVisits, finish_together
-from lne.preprocessing.visit import finish_alone
 
 
 def rms(first, second):

@@ -8,10 +8,8 @@ from monai.data import MetaTensor
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from lne.preprocessing import CorrectBias
-from lne.preprocessing.recipe import Recipe
-from lne.preprocessing.resample import onto_grid
-from lne.preprocessing.subject import finish_together
+from lne.preprocessing import CorrectBias, Recipe, finish_together
+from lne.preprocessing.transforms.resample import onto_grid
 
 
 class Head:

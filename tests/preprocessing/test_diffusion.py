@@ -7,14 +7,12 @@ from nibabel.affines import from_matvec
 from scipy.spatial.transform import Rotation
 from tensor_phantom import OBLIQUE, bulge, t1w_visit, write_phantom
 
-from lne.preprocessing import UnusableScanError
+from lne.preprocessing import UnusableScanError, fit_series, grid_points, read_dwi
 from lne.preprocessing.diffusion.denoise import denoise
-from lne.preprocessing.diffusion.fit import fit_series
 from lne.preprocessing.diffusion.gradients import Gradients, read_gradients, tensor_volumes
 from lne.preprocessing.diffusion.motion import head_rotation
 from lne.preprocessing.diffusion.outliers import noisy, unpredicted
-from lne.preprocessing.diffusion.series import phase_axis, read_dwi
-from lne.preprocessing.sampling import grid_points
+from lne.preprocessing.diffusion.series import phase_axis
 
 LAS = np.diag([-2.0, 2, 2, 1])
 TURN = Rotation.from_rotvec([10, -20, 15], degrees=True).as_matrix()

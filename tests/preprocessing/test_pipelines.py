@@ -14,9 +14,16 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from lne.preprocessing import PreprocessScand, RegisterAffined, ResampleToTemplated, strip_skull
-from lne.preprocessing.sampling import grid_points
-from lne.preprocessing.template import GRID_SHAPE, grid_affine, load_template
+from lne.preprocessing import (
+    GRID_SHAPE,
+    PreprocessScand,
+    RegisterAffined,
+    ResampleToTemplated,
+    grid_affine,
+    grid_points,
+    load_template,
+)
+from lne.preprocessing.transforms import strip_skull
 
 STEPS = ["Denoised", "StripSkulld", "CorrectBiasd", "RegisterAffined", "ResampleToTemplated", "ZScored"]
 

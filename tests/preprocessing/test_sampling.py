@@ -4,9 +4,9 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
-from lne.preprocessing.sampling import blur, blur_and_thin, grid_points, resample, sample
-from lne.preprocessing.shading import log_shading
-from lne.preprocessing.template import centred_affine, load_template
+from lne.preprocessing import blur, centred_affine, grid_points, load_template, sample
+from lne.preprocessing.algorithms.sampling import blur_and_thin, resample
+from lne.preprocessing.longitudinal.bias_difference import log_shading
 
 SIZES = np.array([0.8, 1.1, 2.5])
 

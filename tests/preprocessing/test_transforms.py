@@ -21,14 +21,15 @@ from lne.preprocessing import (
     StripSkull,
     UnusableScanError,
     ZScore,
-    admit,
+    centred_affine,
     denoise,
+    grid_points,
+    load_template,
     read_scan,
 )
-from lne.preprocessing.denoise import noise_level, non_local_means
-from lne.preprocessing.n4 import log_bias_field
-from lne.preprocessing.sampling import grid_points
-from lne.preprocessing.template import centred_affine, load_template
+from lne.preprocessing.admit import admit
+from lne.preprocessing.algorithms.n4 import log_bias_field
+from lne.preprocessing.transforms.denoise import noise_level, non_local_means
 
 STEPS = ["Denoise", "CorrectBias", "StripSkull", "RegisterAffine", "ResampleToTemplate", "ZScore"]
 

@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lne.pipeline.cohort.pairs import pairs_of
-from lne.pipeline.study.cohort import Cohort
+from lne.pipeline.cohort import pairs_of
+from lne.pipeline.study.plan.cohort import StudyCohort
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +19,6 @@ def make_cohort():
             scans[name] = np.array(values) if len(values) == len(scans) else np.array(values)[owner]
         people = scans[["subject"]].assign(person=owner, fingerprint="", image_digest="", file_digest="")
         pairs = pairs_of(scans).drop(columns="left_out")
-        return Cohort(scans, pairs, people, people.groupby("subject").person.first(), "a recipe")
+        return StudyCohort(scans, pairs, people, people.groupby("subject").person.first(), "a recipe")
 
     return make

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from lne.pipeline.errors import RefusalError
-from lne.pipeline.study.controls import covariates_of
-from lne.pipeline.study.split_file import read_split
-from lne.pipeline.study.splits import check_split, draw_split, sides_of, units_of, with_validation
-from lne.pipeline.study.targets import named, parse_targets, task_of
+from lne.pipeline.study.plan.split_file import read_split
+from lne.pipeline.study.plan.splits import check_split, draw_split, sides_of, units_of, with_validation
+from lne.pipeline.study.plan.targets import named, parse_targets, task_of
+from lne.pipeline.study.run.controls import covariates_of
 
 
 def tasks_of(cohort, *targets, visit=(), reference=None):

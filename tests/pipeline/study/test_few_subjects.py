@@ -5,9 +5,8 @@ import pytest
 import torch
 from scipy import stats
 
-from lne.models.measures import neighbour_distances, revised_variance_ratio, silhouette_coefficient
-from lne.pipeline.study import scores
-from lne.pipeline.study.significance import alpha_for, auc_test, fold_test, p_for, rmse_test
+from lne.models import neighbour_distances, revised_variance_ratio, silhouette_coefficient
+from lne.pipeline.stats import alpha_for, auc_test, fold_test, p_for, rmse_test, scores
 
 SIZES = [7, 15, 40]
 STUDIES = 300

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lne.pipeline.bundle import PACKAGED
+from lne.bundles import PACKAGED
 from lne.pipeline.model import TrainedModel
 from lne.pipeline.study import job
-from lne.pipeline.study.design import final_method, pretrained_name
-from lne.pipeline.study.settings import chosen_methods
+from lne.pipeline.study.plan.design import final_method, pretrained_name
+from lne.pipeline.study.plan.settings import chosen_methods
 
 QUICK = ["--folds", 2, "--epochs", 1, "--batch-size", 8, "--frozen-only", "--workers", 2]
 

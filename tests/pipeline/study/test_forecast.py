@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lne.pipeline.cohort import read_source
-from lne.pipeline.cohort.pairs import ALIGNMENT, forecast_pairs
+from lne.pipeline.cohort import ALIGNMENT, forecast_pairs, read_source
 from lne.pipeline.errors import RefusalError
 from lne.pipeline.study import job, study
-from lne.pipeline.study.controls import covariates_of
-from lne.pipeline.study.predictions import predictions_of
-from lne.pipeline.study.targets import parse_targets, task_of
+from lne.pipeline.study.plan.targets import parse_targets, task_of
+from lne.pipeline.study.results.predictions import predictions_of
+from lne.pipeline.study.run.controls import covariates_of
 
 TARGET = "conversion=sMCI,pMCI"
 LABELS = ["", "pMCI", "pMCI", "", "", "sMCI", "sMCI", "sMCI", "sMCI"]

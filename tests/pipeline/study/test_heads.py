@@ -6,14 +6,15 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
-from lne.pipeline.study import controls, prose
-from lne.pipeline.study.design import Design
-from lne.pipeline.study.heads import example_weights
-from lne.pipeline.study.outcome import Outcome
-from lne.pipeline.study.settings import Settings
-from lne.pipeline.study.splits import draw_split, sides_of, units_of
-from lne.pipeline.study.targets import parse_targets, task_of
-from lne.pipeline.study.work import Machine, run_job
+from lne.pipeline.study.plan.design import Design
+from lne.pipeline.study.plan.settings import Settings
+from lne.pipeline.study.plan.splits import draw_split, sides_of, units_of
+from lne.pipeline.study.plan.targets import parse_targets, task_of
+from lne.pipeline.study.results import prose
+from lne.pipeline.study.results.outcome import Outcome
+from lne.pipeline.study.run import controls
+from lne.pipeline.study.run.heads import example_weights
+from lne.pipeline.study.run.work import Machine, run_job
 
 SUBJECTS = 240
 

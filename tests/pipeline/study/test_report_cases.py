@@ -12,17 +12,16 @@ import torch
 from scipy import stats
 
 from lne.models import Encoder
-from lne.pipeline.pace import NO_AXIS
-from lne.pipeline.study import pictures, prose, report
-from lne.pipeline.study.brains import Brains
-from lne.pipeline.study.design import Design
-from lne.pipeline.study.outcome import Outcome
-from lne.pipeline.study.report import write_report
-from lne.pipeline.study.settings import Settings
-from lne.pipeline.study.splits import draw_split, units_of
-from lne.pipeline.study.targets import parse_targets, task_of
-from lne.pipeline.tensors import write_tensors
-from lne.preprocessing.template import grid_affine
+from lne.pipeline.model import NO_AXIS, write_tensors
+from lne.pipeline.study.plan.design import Design
+from lne.pipeline.study.plan.settings import Settings
+from lne.pipeline.study.plan.splits import draw_split, units_of
+from lne.pipeline.study.plan.targets import parse_targets, task_of
+from lne.pipeline.study.results import pictures, prose, report
+from lne.pipeline.study.results.brains import Brains
+from lne.pipeline.study.results.outcome import Outcome
+from lne.pipeline.study.results.report import write_report
+from lne.preprocessing import grid_affine
 
 AGES = np.linspace(12, 24, 16)
 CASES = {

@@ -10,13 +10,12 @@ import torch
 from scipy import stats
 from sklearn import metrics
 
-from lne.models.measures import neighbour_distances, revised_variance_ratio, silhouette_coefficient
-from lne.pipeline.preprocess.volumes import read_volume
-from lne.pipeline.study import scores
-from lne.pipeline.study.brains import Brains, fidelity, group_path
-from lne.pipeline.study.predictions import age_matched
-from lne.pipeline.study.significance import auc_test, holm, placements, rmse_test, sign_flip_test
-from lne.pipeline.study.speeds import pace_difference
+from lne.models import neighbour_distances, revised_variance_ratio, silhouette_coefficient
+from lne.pipeline.dataset import read_volume
+from lne.pipeline.stats import auc_test, holm, pace_difference, rmse_test, scores
+from lne.pipeline.stats.significance import placements, sign_flip_test
+from lne.pipeline.study.results.brains import Brains, fidelity, group_path
+from lne.pipeline.study.results.predictions import age_matched
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -1,0 +1,56 @@
+"""`lne demo`: every stage on a small simulated cohort."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ..embed import embed
+from ..errors import RefusalError
+from ..preprocess import preprocess
+from ..report import Arrows, arrow_field
+from ..simulate import simulate
+from ..store import claimed, replacing
+from ..study import study
+from ..train import train
+
+KIND = "a demo"
+SUBJECTS = 20
+VISITS = 3
+SPACING = 3.0
+# So small a cohort needs small batches to get enough steps.
+TRAINING = {"epochs": 10, "batch_size": 12}
+STUDY: dict[str, Any] = {
+    "targets": ["age", "diagnosis=NC,AD"],
+    "methods": ["lne", "scratch"],
+    "folds": 2,
+    "finetune_epochs": 1,
+    "settings": {"epochs": 4, "batch_size": 9},
+}
+
+
+def demo(out: str | Path, *, workers: int | None = None) -> pd.DataFrame:
+    """Run each command in a folder of `out`, draw `arrows.png`, and return the QC rows."""
+    out = Path(out)
+    with claimed(out, KIND, {}):
+        simulate(out / "raw", subjects=SUBJECTS, visits=VISITS, spacing=SPACING, workers=workers)
+        qc = preprocess(out / "raw", out / "preprocessed", workers=workers)
+        train(out / "preprocessed", out / "model", TRAINING)
+        embed(out / "model", out / "preprocessed", out / "embeddings")
+        arrows = _arrows(out / "embeddings", out / "preprocessed/cohort.csv")
+        figure = arrow_field({f"{len(arrows.age)} pairs of visits of {SUBJECTS} simulated subjects": arrows})
+        with replacing(out / "arrows.png") as partial:
+            figure.savefig(partial, dpi=150)
+        for name, cause in study(out / "preprocessed", out / "study", workers=workers, **STUDY).items():
+            raise RefusalError(f"The demo's study failed at {name}: {cause}")
+    return qc
+
+
+def _arrows(embeddings: Path, cohort: Path) -> Arrows:
+    z = pd.read_csv(embeddings / "embeddings.csv", index_col=["subject", "session"])
+    ages = pd.read_csv(cohort, index_col=["subject", "session"]).age
+    pairs = pd.read_csv(embeddings / "trajectories.csv")
+    start, end = (
+        pd.MultiIndex.from_frame(pairs[["subject", side]]) for side in ("session_from", "session_to")
+    )
+    return Arrows(z.loc[start].to_numpy(), z.loc[end].to_numpy(), ages.loc[start].to_numpy())

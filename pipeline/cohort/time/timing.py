@@ -1,0 +1,180 @@
+"""When each scan was taken, from whichever of `days`, `date`, `years` and `age` a table has."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..findings import ROW, Findings, first_few
+from .units import MONTHS_AS_YEARS, check_rate
+
+DAYS_PER_YEAR = 365.25
+MAX_AGE = 125
+MAX_FOLLOW_UP_YEARS = 50
+CLOCKS = ("date", "days", "years", "age")
+ONE_DAY = 0.002
+# Two columns may differ by their rounding and this much more before they contradict each other.
+SLACK_YEARS = 0.1
+WHOLE_BY_CHANCE = 0.1
+"""With ages in tenths and visits a whole year apart, this share of subjects has only whole ages."""
+TIME_CAUTION = "time_caution"
+"""The column that marks a time as `WHOLE_YEARS` or `UNKNOWN_TIME`, so that a second reading knows it too."""
+WHOLE_YEARS, UNKNOWN_TIME = "whole years", "unknown"
+
+
+class Clock(NamedTuple):
+    """A column as years, and the step that it is written in."""
+
+    name: str
+    years: pd.Series
+    step: float
+
+
+def _steps(values: pd.Series) -> pd.Series:
+    """Return the coarsest of 1, 0.1, 0.01 and a day that each value is a multiple of."""
+    fits = [values.round(digits) == values for digits in range(3)]
+    return pd.Series(np.select(fits, [1, 0.1, 0.01], ONE_DAY), values.index).where(values.notna())
+
+
+def clocks_of(table: pd.DataFrame) -> list[Clock]:
+    """Return the table's time columns, the most precise first."""
+    found = [
+        Clock(name, table[name] / DAYS_PER_YEAR, ONE_DAY)
+        if name in ("days", "date")
+        else Clock(name, table[name], _steps(table[name]).min())
+        for name in CLOCKS
+        if name in table and table[name].notna().any()
+    ]
+    # Hundredths of a year are as good as days, and then the order of CLOCKS decides.
+    return sorted(found, key=lambda clock: max(clock.step, 0.01))
+
+
+def has_time(table: pd.DataFrame) -> pd.Series:
+    return table.filter(CLOCKS).notna().any(axis=1)
+
+
+def check_ages(table: pd.DataFrame, findings: Findings) -> None:
+    for name in table.filter(["age", "baseline_age"]):
+        wrong = table[(table[name] < 0) | (table[name] > MAX_AGE)]
+        findings.problems += [
+            f"{row}: an age of {age:g} is not in years."
+            for row, age in zip(wrong[ROW], wrong[name], strict=True)
+        ]
+
+
+def with_time(table: pd.DataFrame, findings: Findings, *, explain: bool = True) -> pd.DataFrame:
+    """Give each row `years` by the most precise column that is complete for its subject, and `age` if known.
+
+    A subject with one visit needs no time, nor does a row whose `TIME_CAUTION` is `UNKNOWN_TIME`.
+    """
+    caution = table.get(TIME_CAUTION, pd.Series("", table.index, dtype=str))
+    caution = caution.mask((caution == UNKNOWN_TIME) & has_time(table), "")
+    timed = table[caution != UNKNOWN_TIME]
+    person = pd.Series(pd.factorize(timed.subject)[0], timed.index)
+    visit = timed.session.where(timed.session != "", timed.index.astype(str))
+    visit = timed.groupby([person, visit]).ngroup()
+    clocks = [
+        c._replace(years=c.years.fillna(c.years.groupby(visit).transform("min"))) for c in clocks_of(timed)
+    ]
+
+    years, step, used = pd.Series(np.nan, timed.index), pd.Series(0.0, timed.index), {}
+    for clock in clocks:
+        _compare(timed, person, clock, years, step, findings)
+        new = years.isna() & clock.years.notna().groupby(person).transform("all")
+        years = years.mask(new, clock.years - clock.years.groupby(person).transform("min"))
+        # Whole `years` are rounded even where other subjects' are not, as when lne wrote the table.
+        own_steps = (
+            _steps(clock.years).groupby(person).transform("min") if clock.name == "years" else clock.step
+        )
+        step, used[clock.name] = step.mask(new, own_steps), new
+    several = visit.groupby(person).transform("nunique") > 1
+    years = years.mask(years.isna() & ~several, 0.0)
+    for clock in clocks:
+        if (chosen := used[clock.name] & several).any():
+            findings.notes.append(f"Time comes from {clock.name} for {person[chosen].nunique()} subjects.")
+            if clock.name != "date":
+                check_rate(timed[chosen], clock.name, clock.years[chosen], findings, alone=len(clocks) == 1)
+            if clock.name == "age":
+                whole = _in_whole_years(clock.years[chosen], person[chosen])
+                caution = caution.mask(whole.reindex(table.index, fill_value=False), WHOLE_YEARS)
+            elif clock.step == 1:
+                _warn_of_whole_years(timed[chosen & (caution[timed.index] == "")], "half a year", findings)
+    _warn_of_whole_years(table[caution == WHOLE_YEARS], "a year", findings)
+    if explain:
+        lacking = timed.assign(_has=has_time(timed))[years.isna()].sort_values("_has", kind="stable")
+        lacking = lacking[~lacking._has | ~lacking.subject.duplicated()].sort_index()
+        findings.problems += [
+            f"{row}: subject {subject!r} has several scans. {_time_advice(findings.codes.get(row))}"
+            for row, subject in zip(lacking[ROW], lacking.subject, strict=True)
+        ]
+    findings.problems += [
+        f"{timed[ROW][row]}: {years[row]:.0f} years after the first scan. "
+        "Check the column's unit, and empty any cell that holds a missing-value code."
+        for row in timed.index[years > MAX_FOLLOW_UP_YEARS]
+    ]
+    years = years.reindex(table.index)
+    return _with_age(table, years).assign(years=years, **{TIME_CAUTION: caution})
+
+
+def _in_whole_years(ages: pd.Series, person: pd.Series) -> pd.Series:
+    """Mark the subjects whose ages are all whole, unless they are so few that exact ages explain it."""
+    whole = (ages % 1 == 0).groupby(person).transform("all")
+    return whole & (whole.groupby(person).first().mean() > WHOLE_BY_CHANCE)
+
+
+def _time_advice(code: str | None) -> str:
+    if code is None:
+        return (
+            "Give years, days, date or age for each, in one column. "
+            "If that has another name, give --column date=NAME or the like."
+        )
+    return (
+        f"This one's {code} is taken for a missing-value code. Give its true time, or delete the row. "
+        "If the value is real, add a second time column that bears it out."
+    )
+
+
+def _compare(
+    table: pd.DataFrame,
+    person: pd.Series,
+    clock: Clock,
+    years: pd.Series,
+    step: pd.Series,
+    findings: Findings,
+) -> None:
+    """Name the rows at which `clock` has run otherwise than `years` since the first row that has both."""
+    both = pd.DataFrame({"years": years, "clock": clock.years}).dropna().sort_values("years", kind="stable")
+    elapsed = (both - both.groupby(person).transform("first")).sort_index()
+    # One subject's age may be rounded in a column where others are exact.
+    rounding = _steps(clock.years).groupby(person).transform("max") if clock.name == "age" else clock.step
+    wrong = elapsed[(elapsed.clock - elapsed.years).abs() > (step + rounding)[elapsed.index] + SLACK_YEARS]
+    advice = ""
+    if (wrong.clock / wrong.years).median() > MONTHS_AS_YEARS and clock.name in ("age", "years"):
+        advice = " If it is in months, convert it to years."
+    elif clock.name == "age":
+        advice = " If it is the age at baseline, give --column baseline_age=NAME."
+    findings.problems += [
+        f"{row}: {clock.name} puts this scan {own:.2f} years after the first, which contradicts "
+        f"another column's {other:.2f}. Correct or remove one.{advice}"
+        for row, own, other in zip(table[ROW][wrong.index], wrong.clock, wrong.years, strict=True)
+    ]
+
+
+def _warn_of_whole_years(rows: pd.DataFrame, error: str, findings: Findings) -> None:
+    if len(rows):
+        findings.warnings.append(
+            f"Time is known only in whole years for {rows.subject.nunique()} subjects, so an interval, "
+            f"and Δz with it, may be off by {error}: {first_few(rows[ROW], 3)}. Give exact times if you have them."
+        )
+
+
+def _with_age(table: pd.DataFrame, years: pd.Series) -> pd.DataFrame:
+    """Fill in `age` from the age at baseline and the time since then, or else since the first row."""
+    if "baseline_age" not in table:
+        return table
+    known = table.reindex(columns=["date", "baseline_date", "years", "days", "age"])
+    since = ((known.date - known.baseline_date) / DAYS_PER_YEAR).fillna(known.years)
+    since = since.fillna(known.days / DAYS_PER_YEAR).fillna(years)
+    # One anchor a subject, so that ages run exactly as `years` does.
+    at_first = (table.baseline_age + since - years)[years.sort_values().index].groupby(table.subject).first()
+    return table.assign(age=known.age.fillna((table.subject.map(at_first) + years).round(4)))

@@ -1,0 +1,76 @@
+"""Times that are not in their role's unit, such as ages in months."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from ..findings import ROW, Findings, first_few
+from .visit_names import named_times
+
+UNIT_OF_ROLE = {"years": "years", "days": "days", "age": "years", "baseline_age": "years"}
+_WORDS = {"years": "years?|yrs?", "months": "months?|mths?|mos?", "weeks": "weeks?|wks?", "days": "days?"}
+# In `age_month12` and `age_6_months`, the unit belongs to the name of a visit.
+_VISIT = re.compile(r"(?<!ses )\b\d+ ?[a-z]+|\b[a-z]*[^s\W\d] ?\d+|day of")
+MONTHS_AS_YEARS = 6
+"""A clock in months runs 12 times as fast as it should. Late visits do not make it half of that."""
+LONGEST_USUAL_INTERVAL = 10
+
+
+def _units_in(text: str) -> list[str]:
+    words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)).lower()
+    words = _VISIT.sub(" ", words)
+    return [unit for unit, each in _WORDS.items() if re.search(rf"\b(age)?(in)?({each})(?![a-z])", words)]
+
+
+def require_unit(role: str, name: str, about: Any, where: object, findings: Findings) -> None:
+    """Add a problem if a column's `name`, or what BIDS says `about` it, is not in the role's unit."""
+    about = about if isinstance(about, Mapping) else {}
+    described = " ".join(re.findall(r"\bin \w+", f"{about.get('LongName')} {about.get('Description')}"))
+    # NDA defines interview_age in months.
+    named = "months" if name == "interview_age" else name
+    units = _units_in(str(about.get("Units"))) or _units_in(named) or _units_in(described)
+    if role in UNIT_OF_ROLE and units and UNIT_OF_ROLE[role] not in units:
+        findings.problems.append(
+            f"{where} gives {name} in {units[0]}, but {role} is in {UNIT_OF_ROLE[role]}. Convert it, "
+            "or leave the role without a column."
+        )
+
+
+def require_units(
+    text: pd.DataFrame, taken: Mapping[str, str], about: Mapping[str, Any], where: object, findings: Findings
+) -> None:
+    """Apply `require_unit` to each role's column. A column such as `age_unit` counts as its BIDS `Units`."""
+    for role, name in taken.items():
+        beside = [
+            each for each in text if re.fullmatch(rf"{re.escape(name)}[\W_]?units?", each, re.IGNORECASE)
+        ]
+        for each in [{"Units": unit} for unit in text[beside[0]].unique()] if beside else [about.get(name)]:
+            require_unit(role, name, each, where, findings)
+
+
+def check_rate(table: pd.DataFrame, name: str, years: pd.Series, findings: Findings, *, alone: bool) -> None:
+    """Add a problem if a clock runs far faster or slower than the visits' names, or than any study does.
+
+    Args:
+        years: the column `name` of `table` as years.
+        alone: whether no other clock vouches for it.
+    """
+    visits = table[["subject", "session", ROW]].assign(own=years).dropna().sort_values("own")
+    visits["named"] = named_times(visits.session).years
+    named = visits.dropna()
+    steps = named.groupby("subject")[["own", "named"]].diff().query("named > 0")
+    ratio = (steps.own / steps.named).median()
+    intervals = visits.groupby("subject").own.diff().loc[lambda each: each > 0]
+    if ratio > MONTHS_AS_YEARS or (name == "days" and ratio < 1 / MONTHS_AS_YEARS):
+        findings.problems.append(
+            f"{first_few(visits[ROW][steps.index], 3)}: {name} runs {ratio:.2g} times as fast as the visits' "
+            f"names. If it is in months or weeks, convert it to {UNIT_OF_ROLE[name]}. If the names mislead, "
+            "give --column session=."
+        )
+    elif alone and steps.empty and name != "days" and intervals.median() > LONGEST_USUAL_INTERVAL:
+        findings.problems.append(
+            f"{first_few(visits[ROW][intervals.index], 3)}: {name} puts visits {intervals.median():.0f} years "
+            "apart. If it is in months, convert it to years. If it is right, add a column of days or dates."
+        )

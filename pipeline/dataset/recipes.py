@@ -1,0 +1,76 @@
+"""The choices that decide what volume a scan becomes, and the names that they go by."""
+
+from dataclasses import dataclass, field
+
+from ...preprocessing import ALIGNMENTS, MODALITIES, STEPS, TOOLS, Recipe
+from ..errors import RefusalError
+from ..store import digest
+
+RECIPE_VERSION = 2
+"""Goes up whenever the same scans would give other volumes."""
+STEPS_OF = {"t1w": STEPS, "fa": ("register",), "dwi": ("denoise", "register")}
+
+
+@dataclass(frozen=True)
+class VolumeSettings:
+    """A run's choices.
+
+    Attributes:
+        template_digest: stands for the content of a user's own template.
+        forecast: whether the scans are a forecast's pair, whose files lie beside their ordinary ones.
+    """
+
+    recipe: Recipe = field(default_factory=Recipe)
+    alignment: str = "subject"
+    template_digest: str = ""
+    forecast: bool = False
+
+    def __post_init__(self) -> None:
+        skipped = [("--skip", step, STEPS_OF[self.recipe.modality]) for step in self.recipe.skip]
+        for option, given, known in [("--alignment", self.alignment, ALIGNMENTS), *skipped]:
+            if given not in known:
+                raise RefusalError(f"{option} is {given!r}; choose from {', '.join(known)}.")
+
+    @property
+    def name(self) -> str:
+        """What a volume's header and a model call these settings. It fits NIfTI's 80 characters."""
+        words = [f"lne {self.recipe.modality} v{RECIPE_VERSION}", self.recipe.tools, self.alignment]
+        if self.recipe.skip:
+            words.append("skip=" + ",".join(sorted(self.recipe.skip)))
+        if self.template_digest:
+            words.append(f"template={self.template_digest}")
+        return " ".join(words)
+
+    @property
+    def label(self) -> str:
+        """The part of a file's name that keeps volumes of other settings from being overwritten."""
+        if self.recipe.skip or self.template_digest:
+            parts = {"X" + digest(self.name)[:8]: True}
+        else:
+            parts = {"Ants": self.recipe.tools == "ants", "Scan": self.alignment == "scan"}
+        parts["Forecast"] = self.forecast
+        return "preproc" + "".join(part for part, applies in parts.items() if applies)
+
+    @property
+    def space(self) -> str:
+        return "custom" if self.template_digest else "MNI152NLin2009aSym"
+
+
+def modality_of(name: str) -> str:
+    """Return the modality in a recipe's name. Volumes that another tool made count as T1-weighted."""
+    return next((each for each in MODALITIES if name.startswith(f"lne {each} ")), "t1w")
+
+
+def aligns_visits(name: str) -> bool:
+    """Tell whether the recipe of this name aligns a subject's visits together."""
+    return "subject" in name.split()
+
+
+def repeatable_settings(name: str) -> VolumeSettings | None:
+    """Return the settings of this name, if they do every step and need nothing but a raw scan."""
+    known = (
+        VolumeSettings(Recipe(tools, modality=modality_of(name)), alignment)
+        for tools in TOOLS
+        for alignment in ALIGNMENTS
+    )
+    return next((settings for settings in known if settings.name == name), None)

@@ -1,0 +1,148 @@
+"""What a final model holds beside its encoder. All of it is a summary of the cohort: no scan, and no ID."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit, logit
+from torch import Tensor
+
+from ..errors import RefusalError
+from .tensors import as_bytes, read_tensors
+
+COVERAGE = 0.9
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A weighted sum of z, or of z1 and Δz side by side."""
+
+    weight: Tensor
+    bias: float
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs @ self.weight.numpy() + self.bias
+
+
+@dataclass(frozen=True)
+class Number:
+    """A head for a number. All but `linear` comes from subjects that their fold's encoder and head never saw.
+
+    Attributes:
+        margin: half the width of the interval.
+        slope, intercept: the line that the predictions follow against the true value.
+        span: the least and the most that it was fitted to.
+    """
+
+    linear: Linear
+    margin: float
+    slope: float
+    intercept: float
+    span: list[float]
+
+
+@dataclass(frozen=True)
+class Label:
+    """A head for two classes.
+
+    Attributes:
+        of_scan, of_pair: logits of the last class if both were equally common. Only a subject's label has
+            a head for pairs.
+        share: how common the last class was in the cohort. Format 1 did not store it.
+    """
+
+    classes: list[str]
+    of_scan: Linear
+    of_pair: Linear | None
+    share: float = 0.5
+
+    def probability(self, logits: np.ndarray) -> np.ndarray:
+        """Return the probability of the last class, among people of whom `share` are in it."""
+        return expit(logits + logit(self.share))
+
+
+@dataclass(frozen=True)
+class Spread:
+    """How the training scans' z scatter: along some principal `axes`, and by `rest` in all other directions.
+
+    Distances are in units of a typical unseen scan's. One past `limit` is far from the training data.
+    """
+
+    centre: Tensor
+    scale: Tensor
+    axes: Tensor
+    deviations: Tensor
+    rest: float
+    limit: float = float("inf")
+
+    def distance(self, z: np.ndarray) -> np.ndarray:
+        offset = (torch.tensor(z) - self.centre) / self.scale
+        along = offset @ self.axes.T
+        beside = (offset - along @ self.axes).norm(dim=1) / self.rest
+        return (((along / self.deviations).square().mean(1) + beside.square()) / 2).sqrt().numpy()
+
+
+@dataclass(frozen=True)
+class Field:
+    """Some training pairs as `arrows` (N, 2, 2) in the plane of two `axes`, with `ages` in whole years."""
+
+    centre: Tensor
+    axes: Tensor
+    arrows: Tensor
+    ages: Tensor
+
+    def place(self, z: np.ndarray) -> np.ndarray:
+        return (z - self.centre.numpy()) @ self.axes.numpy().T
+
+
+@dataclass(frozen=True)
+class Heads:
+    """All that `lne predict` needs beside the encoder.
+
+    Attributes:
+        numbers, labels: the heads, by their target's name.
+        year: how far z0 moves in a typical year, or None if the encoder has no ageing axis.
+        is_simulated: the encoder or the heads learned from simulated follow-up.
+        reference: the subjects that `year` is typical of, as in `diagnosis=NC`. If empty, it is the encoder's
+            training subjects.
+    """
+
+    numbers: dict[str, Number]
+    labels: dict[str, Label]
+    spread: Spread
+    field: Field
+    year: float | None
+    is_simulated: bool
+    reference: str = ""
+
+    @property
+    def age(self) -> Number | None:
+        return self.numbers.get("age")
+
+    def as_bytes(self) -> bytes:
+        return as_bytes(asdict(self))
+
+    @staticmethod
+    def read(path: Path) -> "Heads":
+        stored = read_tensors(path)
+        try:
+            parts: dict[str, Any] = {
+                "numbers": {
+                    name: Number(**_linear(each, "linear")) for name, each in stored["numbers"].items()
+                },
+                "labels": {
+                    name: Label(**_linear(each, "of_scan", "of_pair"))
+                    for name, each in stored["labels"].items()
+                },
+                "spread": Spread(**stored["spread"]),
+                "field": Field(**stored["field"]),
+            }
+            return Heads(**stored | parts)
+        except (KeyError, TypeError, AttributeError) as error:
+            raise RefusalError(f"{path} is damaged. Restore it.") from error
+
+
+def _linear(stored: dict[str, Any], *names: str) -> dict[str, Any]:
+    return stored | {name: Linear(**stored[name]) for name in names if stored[name]}

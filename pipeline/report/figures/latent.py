@@ -1,0 +1,111 @@
+"""Figures of what a latent space holds: arrow fields, t-SNE, paces and decoded brains."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import CenteredNorm, to_rgba_array
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from sklearn.manifold import TSNE
+
+from ..training import PLANES
+from .arrows import Arrows, colour_scale, components, draw_arrows
+
+GROUP_COLOURS = ("#0072b2", "#d55e00", "0.7")
+COLUMNS = 4
+
+Key = str | Sequence[str]
+"""What colours mean: the name of a number, or of the classes 0 and 1."""
+
+
+def _colours(figure: Figure, values: np.ndarray, key: Key) -> np.ndarray:
+    """Return each value's colour, grey for NaN, and add the key to a figure that has its panels."""
+    if isinstance(key, str):
+        scale = colour_scale(values)
+        if np.isfinite(values).any():
+            figure.colorbar(scale, ax=figure.axes, label=key, shrink=0.8, aspect=30)
+        return scale.to_rgba(values)
+    names = [*key, *["other"] * bool(np.isnan(values).any())]
+    handles = [Line2D([], [], color=colour, linewidth=3) for colour in GROUP_COLOURS[: len(names)]]
+    figure.legend(handles, names, loc="outside right upper")
+    return to_rgba_array(GROUP_COLOURS)[np.nan_to_num(values, nan=2).astype(int)]
+
+
+def _panels(titles: Sequence[str], size: float) -> Figure:
+    rows, columns = math.ceil(len(titles) / COLUMNS), min(len(titles), COLUMNS)
+    figure = Figure((1.1 + size * columns, size * rows), layout="constrained")
+    for number, title in enumerate(titles, 1):
+        figure.add_subplot(rows, columns, number, title=title, xticks=[], yticks=[])
+    return figure
+
+
+def arrow_grid(methods: dict[str, Arrows], values: np.ndarray, key: Key) -> Figure:
+    """Draw the same pairs in each method's own principal components, coloured by their `values`."""
+    figure = _panels(list(methods), 3 if len(methods) > 2 else 4.5)
+    panels, colours = list(figure.axes), _colours(figure, values, key)
+    for panel, arrows in zip(panels, methods.values(), strict=True):
+        pca = components([arrows])
+        draw_arrows(panel, pca, arrows, colours)
+        across, up = pca.explained_variance_ratio_
+        panel.set(xlabel=f"PC 1 ({across:.0%})", ylabel=f"PC 2 ({up:.0%})")
+    return figure
+
+
+def tsne(spaces: dict[str, np.ndarray], values: np.ndarray, key: Key) -> Figure:
+    figure = _panels(list(spaces), 3.6)
+    panels, colours = list(figure.axes), _colours(figure, values, key)
+    for panel, z in zip(panels, spaces.values(), strict=True):
+        # scikit-learn's own rate, without its floor of 50, at which a few dozen points never settle.
+        layout = TSNE(perplexity=min(30, (len(z) - 1) / 3), learning_rate=len(z) / 48, random_state=0)
+        points = layout.fit_transform(z)
+        panel.scatter(points[:, 0], points[:, 1], s=16, c=colours, linewidths=0)
+    return figure
+
+
+def paces_by_group(people: pd.DataFrame, classes: Sequence[str]) -> Figure:
+    """Draw each person's `pace` by `group`, and over `follow_up`, which sets how far it scatters."""
+    figure = Figure((9, 3.6), layout="constrained")
+    boxes, cloud = figure.subplots(1, 2, sharey=True, width_ratios=(1, 2))
+    for number, own in enumerate(own for _, own in people.groupby("group")):
+        colour = GROUP_COLOURS[number]
+        boxes.boxplot(own.pace, positions=[number], widths=0.6, medianprops={"color": colour, "linewidth": 2})
+        cloud.scatter(
+            own.follow_up, own.pace, s=12, c=colour, alpha=0.6, linewidths=0, rasterized=len(own) > 500
+        )
+    boxes.set(xticks=[0, 1], xticklabels=classes, ylabel="pace")
+    cloud.set_xlabel("follow-up (years)")
+    _colours(figure, people.group.to_numpy(), classes)
+    return figure
+
+
+def brain_slices(
+    ages: np.ndarray, brains: dict[str, np.ndarray], differences: dict[str, np.ndarray]
+) -> Figure:
+    """Draw a row for each series of volumes, with an axial and a coronal slice at each age."""
+    figure = Figure((12, 0.5 + 1.45 * (len(brains) + len(differences))), layout="constrained")
+    panels = figure.subplots(len(brains) + len(differences), 1)
+    grey = {
+        "cmap": "gray",
+        "vmin": min(map(np.min, brains.values())),
+        "vmax": max(map(np.max, brains.values())),
+    }
+    signed = ScalarMappable(
+        CenteredNorm(0, max(np.abs(each).max() for each in differences.values())), "RdBu_r"
+    )
+    styles = [grey] * len(brains) + [{"cmap": signed.cmap, "norm": signed.norm}] * len(differences)
+    for panel, (title, volumes), style in zip(
+        panels, [*brains.items(), *differences.items()], styles, strict=True
+    ):
+        strip = np.hstack([volume[plane].T for volume in volumes for plane in PLANES[:2]])
+        panel.imshow(strip, origin="lower", **style)
+        panel.set(xticks=[], yticks=[], frame_on=False)
+        panel.set_title(title, loc="left")
+    centres = (np.arange(len(ages)) + 0.5) * strip.shape[1] / len(ages)
+    panels[-1].set(
+        xticks=centres, xticklabels=[f"{age:g}" for age in ages], xlabel="age (the left is on the left)"
+    )
+    figure.colorbar(signed, ax=panels[len(brains) :], label="difference (z-score)", pad=0.01)
+    return figure

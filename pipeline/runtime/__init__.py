@@ -1,0 +1,21 @@
+from .cluster import Cluster, workers_at
+from .extras import require_extra
+from .memory import available_bytes, refusing_out_of_memory
+from .progress import SECONDS_BETWEEN_LINES, console, time_left, tracked
+from .workers import WorkerLostError, Workers, run_all, warm_up
+
+__all__ = [
+    "SECONDS_BETWEEN_LINES",
+    "Cluster",
+    "WorkerLostError",
+    "Workers",
+    "available_bytes",
+    "console",
+    "refusing_out_of_memory",
+    "require_extra",
+    "run_all",
+    "time_left",
+    "tracked",
+    "warm_up",
+    "workers_at",
+]

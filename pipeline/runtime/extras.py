@@ -1,0 +1,12 @@
+"""The optional parts of the installation."""
+
+from importlib.util import find_spec
+
+from ..errors import RefusalError
+
+MODULES = {"dwi": ("dipy",), "cluster": ("distributed",), "export": ("onnx", "onnxscript")}
+
+
+def require_extra(extra: str, purpose: str) -> None:
+    if missing := [name for name in MODULES[extra] if find_spec(name) is None]:
+        raise RefusalError(f"{purpose} needs {missing[0]}. Install it with: pip install 'lne-mri[{extra}]'")

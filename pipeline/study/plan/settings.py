@@ -1,0 +1,95 @@
+"""The one budget that every method of a study gets."""
+
+import difflib
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from ....models import Encoder, Method, build_method, cluster_counts, method_names
+from ...bundle import build_parts, check_device, check_kinds, packaged_config
+from ...errors import RefusalError
+from ...train import method_defaults, unused_settings
+from ..run.heads import SCHEDULES
+from .folder import CONTROLS
+
+PLACE = ("device", "amp", "cache_gb", "val_interval")
+"""Settings that may change when a study goes on."""
+
+
+def chosen_methods(names: Sequence[str]) -> list[str]:
+    wanted = [name.strip().lower().replace("_", "-") for name in names if name.strip()]
+    if unknown := [name for name in wanted if name not in (*method_names(), *CONTROLS)]:
+        raise RefusalError(f"There is no method {unknown[0]!r}. Choose from {', '.join(method_names())}.")
+    return [name for name in dict.fromkeys(wanted) if name not in CONTROLS]
+
+
+class Settings:
+    """The train config's plain settings, with a user's `overrides`, checked before any work starts.
+
+    Args:
+        here: the work is done on this machine, which must then have the device.
+    """
+
+    def __init__(
+        self, overrides: Mapping[str, Any], finetune_epochs: int | None, *, here: bool = True
+    ) -> None:
+        packaged = packaged_config("train.json")
+        self.defaults = {
+            name: value
+            for name, value in packaged.items()
+            if isinstance(value, int | float | list) and name not in ("imports", "initialize", "run", *PLACE)
+        }
+        known = [*self.defaults, *PLACE]
+        for name, value in overrides.items():
+            if name not in known:
+                close = difflib.get_close_matches(name, known, n=1)
+                advice = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(known)}."
+                raise RefusalError(f"A study has no setting {name!r}. {advice}")
+            if isinstance(value, str) and name != "device":
+                raise RefusalError(f"The setting {name} is {value!r}; it must not be text.")
+        check_kinds(dict(overrides), packaged)
+        self.values: dict[str, Any] = self.defaults | dict(overrides)
+        if (
+            min(self["epochs"], self["batch_size"] - 1, self["seed"] + 1, self.values.get("val_interval", 1))
+            < 1
+        ):
+            raise RefusalError("epochs and val_interval start at 1, batch_size at 2 and seed at 0.")
+        if not 0 < self["val_fraction"] <= 0.5:
+            raise RefusalError(f"val_fraction must be above 0 and at most 0.5, got {self['val_fraction']}.")
+        (device,) = build_parts("train.json", self.values, "device")
+        if here or not re.fullmatch(r"cuda(:\d+)?", str(device)):
+            check_device(device)
+        self.device = torch.device(device)
+        self.finetune_epochs = finetune_epochs or math.ceil(self["epochs"] / 2)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values[name]
+
+    def identity(self) -> dict[str, Any]:
+        of_heads = {"finetune_epochs": self.finetune_epochs, "the heads' schedules": SCHEDULES}
+        return {name: self[name] for name in self.defaults} | of_heads
+
+    def method(self, name: str) -> Method:
+        """Build a method, to learn what it is made of."""
+        try:
+            cluster_counts(1, self["subjects_per_cluster"])
+            with torch.random.fork_rng([]):
+                return build_method(name, Encoder(), self.values)
+        except (TypeError, ValueError) as error:
+            raise RefusalError(f"A setting cannot be used: {error}.") from error
+
+    def for_method(self, name: str) -> dict[str, Any]:
+        """Return the overrides for one method's run: all but the settings that it does not use."""
+        unused = unused_settings(name, self.method(name))
+        return {key: value for key, value in self.values.items() if key not in unused} | {"method": name}
+
+    def check(self, methods: Sequence[str]) -> None:
+        """Refuse values that a run would, so that no folder is tied to them."""
+        for name in methods:
+            self.method(name)
+        own = {key: value for key, value in self.values.items() if key not in method_defaults()}
+        with torch.random.fork_rng([]):
+            build_parts("train.json", own | {"device": "cpu"}, "optimizer", "train::augmentation")

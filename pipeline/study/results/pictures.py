@@ -1,0 +1,153 @@
+"""Which of a study's data go into each figure."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from matplotlib.figure import Figure
+
+from ...bundle import WEIGHTS
+from ...model import read_encoder, read_tensors
+from ...report import Arrows
+from ...report.figures import latent, performance
+from ...store import file_labels
+from ..plan.design import Design
+from ..plan.folder import CONTROLS, FINETUNED
+from .brains import MIN_SUBJECTS, Brains, fidelity, stored_decoder, synthetic_brains
+from .outcome import Outcome
+from .predictions import stored_as
+from .prose import ENCODERS, METRICS, headline_metric
+
+ARROWS_SHOWN = 300
+POINTS_SHOWN = 2000
+MIN_POINTS = 4
+MIN_FIDELITY = 0.5
+FIGURE_NAMES = r"(.+_(scores|roc|predicted|tsne|arrows|speeds)|arrows|brains)\.svg"
+"""Matches the file of every `Picture`."""
+
+
+class Picture(NamedTuple):
+    """A figure, the stem of its file's name, and its caption."""
+
+    name: str
+    figure: Figure
+    caption: str
+
+
+def _title(method: str, encoder: str) -> str:
+    return f"{method} (control)" if method in CONTROLS else f"{method}, {ENCODERS[encoder]}"
+
+
+def _shown_pairs(outcome: Outcome) -> pd.DataFrame:
+    pairs = outcome.tested_pairs()
+    pairs = pairs[pairs.fold == outcome.design.folds[0]]
+    return pairs.sample(min(len(pairs), ARROWS_SHOWN), random_state=0)
+
+
+def _arrows(outcome: Outcome, pairs: pd.DataFrame, methods: Sequence[str]) -> dict[str, Arrows]:
+    stored = {m: outcome.design.place(outcome.design.folds[0], stored_as(m)).z() for m in methods}
+    return {m: Arrows(z[pairs["first"]], z[pairs.second], pairs.age.to_numpy()) for m, z in stored.items()}
+
+
+def _arrow_caption(design: Design, pairs: pd.DataFrame) -> str:
+    return (
+        f"{len(pairs)} pairs of fold {design.folds[0]}'s test subjects, each an arrow from the earlier "
+        "visit to the later, to scale. Each frozen encoder has its own first two principal components."
+    )
+
+
+def of_task(outcome: Outcome) -> Iterator[Picture]:
+    task, design, metric = outcome.task, outcome.design, headline_metric(outcome)
+    stem, classes = file_labels([task.name])[task.name], task.target.classes
+    if outcome.can_be_scored:
+        figure = performance.intervals(outcome.results.query("metric == @metric"), METRICS[metric], CONTROLS)
+        yield Picture(f"{stem}_scores", figure, f"{METRICS[metric]} on unseen subjects, with 95 % intervals.")
+        if task.is_label:
+            curves = {key: rows[rows.scored] for key, rows in outcome.predicted.items()}
+            figure = performance.roc_curves(curves, outcome.lead, CONTROLS)
+            yield Picture(f"{stem}_roc", figure, f"ROC curves for finding {classes[1]}, over all folds.")
+        else:
+            shown = {
+                _title(*k): rows for k, rows in outcome.predicted.items() if k[0] in (outcome.lead, *CONTROLS)
+            }
+            caption = "A point is a test scan."
+            if task.target.reference:
+                caption += " Grey ones are outside the reference."
+            yield Picture(f"{stem}_predicted", performance.predicted_against_true(shown, task.name), caption)
+    if not outcome.encoders:
+        return
+    yield from _tsne(outcome, stem)
+    if task.is_label and len(pairs := _shown_pairs(outcome)) > 1:
+        figure = latent.arrow_grid(_arrows(outcome, pairs, outcome.encoders), pairs.group.to_numpy(), classes)
+        yield Picture(f"{stem}_arrows", figure, _arrow_caption(design, pairs))
+    if len(compared := outcome.speeds.dropna(subset="difference")):
+        method = compared.method.iloc[0]
+        caption = (
+            f"Each unseen subject's pace by frozen {method}: 1 is a typical year's change in a year. Short "
+            "follow-up scatters it. The boxes are unadjusted, unlike the table below."
+        )
+        people = outcome.group_paces(method).dropna(subset="pace")
+        yield Picture(f"{stem}_speeds", latent.paces_by_group(people, classes), caption)
+
+
+def _tsne(outcome: Outcome, stem: str) -> Iterator[Picture]:
+    method, fold = outcome.encoders[0], outcome.design.folds[0]
+    people = outcome.rows[outcome.rows.fold == fold].drop_duplicates("person")[:POINTS_SHOWN]
+    if len(people) < MIN_POINTS:
+        return
+    place = outcome.design.place(fold, stored_as(method))
+    panels = {_title(method, "frozen"): place.z()[people["first"]]}
+    if (method, FINETUNED) in outcome.predicted:
+        panels[_title(method, FINETUNED)] = read_tensors(place.head(outcome.task, FINETUNED))["z"].numpy()[
+            :POINTS_SHOWN
+        ]
+    figure = latent.tsne(panels, people.y.to_numpy(), outcome.task.target.classes or outcome.task.name)
+    yield Picture(
+        f"{stem}_tsne", figure, f"t-SNE of z at the first scan of fold {fold}'s {len(people)} test subjects."
+    )
+
+
+def _encoders(outcomes: Sequence[Outcome]) -> list[str]:
+    return sorted({m: 0 for each in outcomes for m in each.encoders}, key=lambda m: m in CONTROLS)
+
+
+def of_cohort(outcomes: Sequence[Outcome], brains: Brains | None, brains_caption: str) -> Iterator[Picture]:
+    """Yield the arrow fields by age, and the `decoded_brains` if there are any."""
+    if (methods := _encoders(outcomes)) and len(pairs := _shown_pairs(outcomes[0])) > 1:
+        figure = latent.arrow_grid(
+            _arrows(outcomes[0], pairs, methods), pairs.age.to_numpy(), "age at the earlier visit"
+        )
+        yield Picture("arrows", figure, _arrow_caption(outcomes[0].design, pairs))
+    if brains is not None:
+        figure = latent.brain_slices(brains.ages, brains.volumes, brains.differences())
+        yield Picture("brains", figure, brains_caption)
+
+
+def decoded_brains(outcomes: Sequence[Outcome]) -> tuple[Brains | None, str]:
+    """Return the synthetic brains and their caption, or None and why there are none."""
+    design = outcomes[0].design
+    places = (design.place(design.folds[0], method) for method in _encoders(outcomes))
+    place, decoder = next(((p, found) for p in places if (found := stored_decoder(p.run))), (None, None))
+    if place is None or decoder is None:
+        return None, "They need a method with a decoder."
+    scans, task = design.cohort.scans, next((each.task for each in outcomes if each.task.is_label), None)
+    codes = np.zeros(len(scans)) if task is None else task.of_scan.fillna(-1)
+    group = pd.Categorical.from_codes(codes.astype(int), ["all"] if task is None else task.target.classes)
+    scans = scans[["subject", "image"]].assign(age=design.cohort.age, group=group)
+    features = read_encoder(place.run / WEIGHTS).axis.undo(torch.tensor(place.z())).numpy()
+    if (brains := synthetic_brains(features, scans, decoder)) is None:
+        return None, f"They need {MIN_SUBJECTS} subjects in each group, over a range of ages that all share."
+    agreement = np.nan_to_num(fidelity(brains, scans[codes == 0]))
+    evidence = f"correlates at {agreement:.2f} with the change of the real voxels with age"
+    if agreement < MIN_FIDELITY:
+        return None, (
+            f"The decoder of fold {place.fold}'s {place.method} has not learned the anatomy of ageing: what "
+            f"it decodes {evidence}, and {MIN_FIDELITY} is needed. More epochs or subjects may reach that."
+        )
+    return brains, (
+        f"Synthetic brains, decoded by fold {place.fold}'s {place.method} from each group's mean z at each "
+        f"age. Red is brighter and blue darker. The decoded ageing {evidence}. The folder brains has them "
+        "as NIfTI."
+    )

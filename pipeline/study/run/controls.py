@@ -1,0 +1,127 @@
+"""The controls that use no network: linear models of the voxels, and of what is known without an image."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.decomposition import KernelPCA
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.preprocessing import StandardScaler
+
+from ..plan.cohort import SEX, StudyCohort
+from ..plan.splits import TEST, TRAINING, VALIDATION
+from ..plan.targets import Task
+from .heads import example_weights
+
+PENALTIES = np.logspace(3, -3, 13)
+"""For features whose variances add up to about 1."""
+POSITION_SHARES = (0.5, 0.1, 0.0)
+"""How much of a pair's features' variance is the first volume's. The rest is the yearly change's."""
+MAX_EXAMPLES = 10_000
+VOLUMES_AT_ONCE = 256
+SIDES = (TRAINING, VALIDATION, TEST)
+
+
+def linear_model(task: Task, sides: pd.Series, candidates: list[np.ndarray]) -> np.ndarray:
+    """Return the test examples' values or logits, by the features and penalty that validate best.
+
+    Args:
+        candidates: matrices with a row for each example.
+    """
+    training, validation, test = ((sides == side).to_numpy() for side in SIDES)
+    y = task.examples.y.to_numpy()
+    weights = [example_weights(task.examples[side], task.is_label) for side in (training, validation)]
+    best: tuple[float, Any] = (np.inf, None)
+    for features in candidates:
+        for penalty in PENALTIES:
+            model = LogisticRegression(C=1 / penalty, max_iter=300) if task.is_label else Ridge(penalty)
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                model.fit(features[training], y[training], sample_weight=weights[0])
+            outputs = (model.decision_function if task.is_label else model.predict)(features)
+            errors = np.logaddexp(0, (1 - 2 * y) * outputs) if task.is_label else (outputs - y) ** 2
+            if (loss := np.average(errors[validation], weights=weights[1])) < best[0]:
+                best = loss, outputs[test]
+    return best[1]
+
+
+def covariates_of(task: Task, cohort: StudyCohort) -> pd.DataFrame:
+    """Return each example's covariates, without the target and those that the cohort lacks."""
+    scans = cohort.scans
+    table = pd.DataFrame(
+        {
+            "age": cohort.age,
+            "sex": cohort.spelled_if_any(*SEX),
+            "scanner": cohort.spelled_if_any("scanner"),
+            "field strength": cohort.spelled_if_any("field_strength"),
+            "interval": scans.years.groupby(scans.subject).diff().fillna(0),
+            "number of visits": scans.groupby("subject").subject.transform("size"),
+        }
+    ).iloc[task.examples["first"]]
+    if "interval" in task.examples:
+        table["interval"] = task.examples.interval.to_numpy()
+    if task.is_forecast:
+        so_far = scans.groupby("subject").cumcount() + 1
+        table["number of visits"] = so_far[task.examples.second].to_numpy()
+    own = cohort.spelled(task.target.column).iloc[task.examples["first"]]
+    same = [name for name in table if name == task.target.column or table[name].equals(own)]
+    return table.drop(columns=same).dropna(axis=1, how="all").reset_index(drop=True)
+
+
+def covariates(task: Task, sides: pd.Series, cohort: StudyCohort) -> np.ndarray:
+    table = pd.get_dummies(covariates_of(task, cohort), dtype=float).astype(float)
+    table = table.loc[:, table[sides == TRAINING].notna().any()]
+    scaled = StandardScaler().fit(table[sides == TRAINING]).transform(table)
+    varying = max((table[sides == TRAINING].nunique() > 1).sum(), 1)
+    return linear_model(task, sides, [np.nan_to_num(scaled) / np.sqrt(varying)])
+
+
+def voxels(task: Task, sides: pd.Series, read: Callable[[np.ndarray], torch.Tensor]) -> np.ndarray:
+    """Fit on all voxels, through their inner products. A pair has its first volume and its yearly change."""
+    examples = task.examples
+    people = np.random.default_rng(0).permutation(examples.person[sides == TRAINING].unique())
+    fitting = examples.person[sides == TRAINING].value_counts()[people].cumsum() <= MAX_EXAMPLES
+    sides = sides.mask((sides == TRAINING) & ~examples.person.isin(people[fitting]), "")
+    examples, sides = examples[sides != ""], sides[sides != ""]
+    task, training = replace(task, examples=examples), (sides == TRAINING).to_numpy()
+    ends = examples.filter(["first", "second"]).to_numpy()
+    rows, columns = np.unique(ends), np.unique(ends[training])
+    products = _inner_products(rows, columns, read)
+
+    def between(ours: int, theirs: int) -> np.ndarray:
+        return products[
+            np.ix_(rows.searchsorted(ends[:, ours]), columns.searchsorted(ends[training, theirs]))
+        ]
+
+    position = _components(between(0, 0), training)
+    if "interval" not in examples:
+        return linear_model(task, sides, [position])
+    years = examples.interval.to_numpy()
+    differences = between(1, 1) - between(1, 0) - between(0, 1) + between(0, 0)
+    change = _components(differences / np.outer(years, years[training]), training)
+    mixes = [np.hstack([position * share**0.5, change * (1 - share) ** 0.5]) for share in POSITION_SHARES]
+    return linear_model(task, sides, mixes)
+
+
+def _inner_products(
+    rows: np.ndarray, columns: np.ndarray, read: Callable[[np.ndarray], torch.Tensor]
+) -> np.ndarray:
+    """Two visits differ by little, so the sums are in double precision."""
+
+    def blocks(scans: np.ndarray) -> Iterator[torch.Tensor]:
+        for at in range(0, len(scans), VOLUMES_AT_ONCE):
+            yield read(scans[at : at + VOLUMES_AT_ONCE]).flatten(1).double()
+
+    return np.block([[(ours @ theirs.T).numpy() for theirs in blocks(columns)] for ours in blocks(rows)])
+
+
+def _components(kernel: np.ndarray, training: np.ndarray) -> np.ndarray:
+    """Return features with these inner products once centred, whose variances in training add up to 1."""
+    if np.ptp(kernel[training]) == 0:
+        return np.zeros((len(kernel), 1))
+    features = KernelPCA(kernel="precomputed", eigen_solver="dense").fit(kernel[training]).transform(kernel)
+    return features / np.sqrt(features[training].var(0).sum())

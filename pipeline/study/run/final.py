@@ -1,0 +1,204 @@
+"""The study's final model: an encoder that saw every subject, with heads whose errors come from the folds."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy.special import expit, logit
+from sklearn.metrics import roc_auc_score
+
+from ....bundles import PACKAGED
+from ....models import method_names
+from ....preprocessing import MODALITIES
+from ...bundle import (
+    CARD,
+    FINGERPRINTS,
+    HEADS,
+    LICENCE,
+    METADATA,
+    WEIGHTS,
+    packaged_config,
+    parts_of,
+    with_data_source,
+)
+from ...cohort import write_table
+from ...model import (
+    CHECKPOINT,
+    Field,
+    Heads,
+    Label,
+    Linear,
+    Number,
+    TrainedModel,
+    as_bytes,
+    pair_inputs,
+    read_tensors,
+    write_model,
+)
+from ...report import Arrows, components, rendered
+from ...store import as_json
+from ...train import HASHES, PAIRS_SHOWN
+from ..plan.design import Design
+from ..plan.folder import EVERYONE, MODEL
+from ..plan.targets import SUBJECT_LABEL, Task
+from .linear import fit_linear, fit_spread, margin
+
+CHECKS = "tables/final_model.csv"
+
+
+def _is_number(value: object) -> bool:
+    """Tell whether a setting is a number, a truth value or a list of those."""
+    values = value if isinstance(value, list) and value else [value]
+    return all(isinstance(each, int | float) for each in values)
+
+
+class FinalModel:
+    """The heads of one method.
+
+    Args:
+        units: for each subject, the number of those that a split must keep together.
+
+    Attributes:
+        unseen: for each head, its predictions for each fold's test subjects, by that fold's encoder and head.
+    """
+
+    def __init__(
+        self, design: Design, method: str, model: TrainedModel, tasks: Sequence[Task], units: pd.Series
+    ) -> None:
+        self.design, self.method, self.model, self.units = design, method, model, units
+        self.z = np.array(design.place(EVERYONE, method).z(), float)
+        self.unseen: list[pd.DataFrame] = []
+        self.scores: list[str] = []
+        numbers = {task.name: task for task in tasks if not task.is_label and not task.is_age}
+        if design.age is not None:
+            numbers = {"age": design.age} | numbers
+        year, reference = design.unit(EVERYONE, method)
+        self.heads = Heads(
+            numbers={name: self._number(task) for name, task in numbers.items()},
+            labels={task.name: self._label(task) for task in tasks if task.is_label},
+            spread=fit_spread(self.z, design.cohort.scans.subject.map(units)),
+            field=self._field(),
+            year=year,
+            is_simulated=design.cohort.is_simulated or model.is_simulated,
+            reference=reference,
+        )
+
+    def _fitted(self, task: Task, examples: pd.DataFrame) -> tuple[Linear, pd.DataFrame]:
+        def inputs(z: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
+            return pair_inputs(z, rows) if "second" in rows else z[rows["first"]].astype(float)
+
+        examples, parts = examples.assign(unit=examples.subject.map(self.units))[examples.counts], []
+        for fold in self.design.folds:
+            z, tested = (
+                self.design.place(fold, self.method).z(task),
+                examples.subject.map(self.design.split) == fold,
+            )
+            linear = fit_linear(inputs(z, examples[~tested]), examples[~tested], task.is_label)
+            parts.append(examples[tested].assign(fold=fold, predicted=linear(inputs(z, examples[tested]))))
+        z = self.design.place(EVERYONE, self.method).z(task)
+        return fit_linear(inputs(z, examples), examples, task.is_label), pd.concat(parts)
+
+    def _number(self, task: Task) -> Number:
+        linear, rows = self._fitted(task, task.examples)
+        errors, weights = rows.predicted - rows.y, 1 / rows.groupby("person").y.transform("size")
+        for fold in rows.fold.unique() if rows.fold.nunique() > 1 else ():
+            own = rows.fold == fold
+            rows.loc[own, "covered"] = 1.0 * (errors[own].abs() <= margin(errors[~own], rows.person[~own]))
+        score = f"{task.target}: a mean absolute error of {np.average(errors.abs(), weights=weights):.1f}"
+        if "covered" in rows:
+            share = np.average(rows.covered, weights=weights)
+            score += f", and {100 * share:.0f} % inside the 90 % interval that the other folds gave"
+        self._record(task.name, rows, score)
+        slope, intercept = np.polyfit(rows.y, rows.predicted, 1, w=weights**0.5).tolist()
+        span = task.examples.y[task.examples.counts].agg(["min", "max"]).round().tolist()
+        return Number(linear, margin(errors, rows.person), slope, intercept, span)
+
+    def _label(self, task: Task) -> Label:
+        kinds, cohort = {"a scan": task.examples}, self.design.cohort
+        if task.target.kind == SUBJECT_LABEL:
+            scans = (
+                cohort.scans[["subject"]]
+                .assign(y=task.of_scan, first=cohort.scans.index, counts=True)
+                .dropna()
+            )
+            if task.is_forecast:
+                # The earlier scan of a pair was aligned with the later, which is its future.
+                scans = scans.loc[task.examples.second]
+            kinds = {"a scan": scans.assign(person=scans.subject.map(cohort.person)), "pairs": task.examples}
+        heads: list[Linear] = []
+        for kind, examples in kinds.items():
+            linear, rows = self._fitted(task, examples)
+            if "second" in rows:
+                rows = rows.assign(
+                    predicted=rows.groupby("subject").predicted.transform("mean")
+                ).drop_duplicates("subject")
+            auc = (
+                f"an AUC of {roc_auc_score(rows.y, rows.predicted):.2f}"
+                if rows.y.nunique() > 1
+                else "no score"
+            )
+            score = f"{task.target} from {kind}, not matched for age: {auc}"
+            self._record(
+                f"{task.name} from {kind}",
+                rows.assign(predicted=expit(rows.predicted + logit(task.positive_share))),
+                score,
+            )
+            heads.append(linear)
+        return Label(
+            list(task.target.classes), heads[0], heads[1] if heads[1:] else None, task.positive_share
+        )
+
+    def _record(self, head: str, rows: pd.DataFrame, score: str) -> None:
+        sessions = self.design.cohort.scans.session.to_numpy()[rows["first"]]
+        self.unseen.append(rows.assign(head=head, session=sessions, true=rows.y))
+        self.scores.append(f"{score} ({rows.person.nunique()} subjects).")
+
+    def _field(self) -> Field:
+        cohort = self.design.cohort
+        pairs = cohort.pairs.sample(min(len(cohort.pairs), PAIRS_SHOWN), random_state=0)
+        arrows = Arrows(self.z[pairs["first"]], self.z[pairs.second], cohort.age.to_numpy()[pairs["first"]])
+        pca = components([arrows])
+        ends = np.stack([pca.transform(arrows.start), pca.transform(arrows.end)], 1)
+        return Field(*map(torch.tensor, (pca.mean_, pca.components_, ends, arrows.age.round())))
+
+    def _bundle(self) -> dict[str, bytes]:
+        """Return the packaged bundle with the model's plain settings. Its own configs would be code."""
+        config, stored = packaged_config("train.json"), self.model.manifest
+        settings = stored["settings"] | {"epochs": stored.get("epochs")}
+        config |= {name: value for name, value in settings.items() if name in config and _is_number(value)}
+        if settings.get("method") in method_names():
+            config["method"] = settings["method"]
+        return parts_of(PACKAGED) | {"configs/train.json": as_json(config)}
+
+    def write(self) -> None:
+        """Write the bundle, which holds no scan, path or ID, and the table that its scores come from."""
+        out, cohort = self.design.out, self.design.cohort
+        model, what = self.model, MODALITIES[self.model.modality]
+        files = self._bundle() | model.terms()
+        files[METADATA] = with_data_source(
+            files[METADATA], what, is_simulated=self.heads.is_simulated, has_terms=LICENCE in files
+        )
+        files[CARD] = rendered(
+            "model_card.md",
+            method=self.method,
+            what=what,
+            recipe=cohort.recipe,
+            subjects=cohort.person.nunique(),
+            scans=len(cohort.scans),
+            heads=self.heads,
+            scores=self.scores,
+            has_terms=LICENCE in files,
+        ).encode()
+        seen = {use: hashes for use, hashes in model.fingerprints.items() if use != "heads"}
+        rest = set(cohort.people[HASHES].to_numpy().flat).difference([""], *seen.values())
+        files[FINGERPRINTS] = as_json(seen | {"heads": sorted(rest)})
+        files |= {WEIGHTS: model.weights.read_bytes(), HEADS: self.heads.as_bytes()}
+        if (model.folder / CHECKPOINT).exists():
+            # Saved anew, so that it holds nothing but tensors and plain values.
+            files[CHECKPOINT] = as_bytes(read_tensors(model.folder / CHECKPOINT))
+        write_model(out / MODEL, files, model.manifest)
+        for name in {CHECKPOINT, LICENCE} - files.keys():
+            (out / MODEL / name).unlink(missing_ok=True)
+        columns = ["head", "fold", "subject", "session", "true", "predicted", "covered"]
+        write_table(pd.concat(self.unseen).reindex(columns=columns), out / CHECKS)

@@ -1,0 +1,61 @@
+"""What a header must say of a scan's shape and place before its voxels are read."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from nibabel.affines import voxel_sizes
+
+from ..errors import UnusableScanError
+
+MAX_VOXELS = 640**3
+MIN_SLICES = 16
+FIELD_OF_VIEW_MM = (60.0, 600.0)
+MAX_SKEW_DEGREES = 0.1
+NO_ORIENTATION = "the header has no orientation, so left cannot be told from right"
+
+
+class Stored(NamedTuple):
+    """A file's (X, Y, Z) voxels, their map to RAS millimetres, and what was doubtful about that map."""
+
+    voxels: np.ndarray
+    affine: np.ndarray
+    notes: list[str]
+
+
+def check_shape(shape: tuple[int, ...]) -> None:
+    shape = tuple(map(int, shape))
+    if math.prod(shape[:3]) > MAX_VOXELS:
+        raise UnusableScanError(f"the shape {shape} is over the limit of {MAX_VOXELS:,} voxels")
+    if math.prod(shape[3:]) != 1:
+        raise UnusableScanError(f"expected one 3D scan, got a {len(shape)}D series of shape {shape}")
+    if len(shape) < 3 or min(shape[:3]) < MIN_SLICES:
+        kind = "a 2D image of " if len(shape) < 3 or min(shape[:3]) == 1 else ""
+        raise UnusableScanError(f"expected a 3D scan of {MIN_SLICES} slices or more, got {kind}shape {shape}")
+
+
+def is_invertible(affine: np.ndarray) -> bool:
+    return bool(np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3]) == 3)
+
+
+def check_affine(affine: np.ndarray, shape: tuple[int, ...]) -> None:
+    if not is_invertible(affine):
+        raise UnusableScanError("the header's affine is singular or not finite")
+    extent = voxel_sizes(affine) * shape[:3]
+    if extent.min() < FIELD_OF_VIEW_MM[0] or extent.max() > FIELD_OF_VIEW_MM[1]:
+        size = " × ".join(f"{length:.0f}" for length in extent)
+        raise UnusableScanError(f"a field of view of {size} mm does not fit a head: check the voxel sizes")
+
+
+def skew_degrees(axes: np.ndarray) -> float:
+    """Return the most by which two columns of a 3×3 matrix depart from a right angle."""
+    axes = axes / np.linalg.norm(axes, axis=0)
+    return float(np.degrees(np.arcsin(min(np.abs(np.triu(axes.T @ axes, 1)).max(), 1))))
+
+
+def shear_notes(affine: np.ndarray, name: str) -> list[str]:
+    """Say how far the voxel axes are from right angles, if that is more than rounding."""
+    skew = skew_degrees(affine[:3, :3])
+    return [f"the {name} is sheared by {skew:.1f} degrees: used with its shear"] * int(
+        skew > MAX_SKEW_DEGREES
+    )
