@@ -11,7 +11,7 @@ from monai.data import Dataset
 
 from lne.models import Encoder, mean_cosine
 from lne.pipeline.dataset import LoadVolumed
-from lne.pipeline.model import TrainedModel, read_encoder
+from lne.pipeline.model import Model, read_encoder
 from lne.pipeline.train import PairBatches, PairDataset, PairedScans, unseen_by
 
 
@@ -25,7 +25,7 @@ def main() -> None:
     unseen = PairDataset(scans, subjects=unseen_by(scans, model).validation)
     images, pairs = PairBatches(unseen)[range(len(unseen))]
     torch.manual_seed(0)
-    trained, untrained = read_encoder(TrainedModel(model).weights).eval(), Encoder().eval()
+    trained, untrained = read_encoder(Model.load(model).weights).eval(), Encoder().eval()
     print(f"{len(unseen)} pairs of {len(unseen.subjects)} unseen subjects; mean cosine between subjects' Δz:")
     for name, encode in (("trained", trained), ("untrained", untrained), ("voxels", torch.nn.Flatten())):
         print(f"  {name:10}{mean_cosine(pairs.trajectories(encode(images)), pairs.subject):.2f}")

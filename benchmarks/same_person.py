@@ -20,11 +20,9 @@ from monai.data import Dataset
 from stand_in import write_cohort
 
 from lne.pipeline.cohort import Source, read_source
-from lne.pipeline.dataset import LoadVolumed, read_volume, same_person
-from lne.pipeline.model import fingerprint
+from lne.pipeline.dataset import LoadVolumed, fingerprint, people_of, read_volume, same_person
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.simulate import simulate
-from lne.pipeline.train import people_of
 
 REPEATED = {
     "colin27": ["heads/colin27_T1w", "heads/colin27_brain"],

@@ -14,12 +14,11 @@ from pathlib import Path
 import pandas as pd
 
 from lne.bundles import PACKAGED
-from lne.pipeline.bundle import CARD, FINGERPRINTS, HEADS, WEIGHTS
+from lne.pipeline.bundle import CARD
 from lne.pipeline.cohort import pairs_of, read_source, write_table
-from lne.pipeline.model import TrainedModel, paces, write_model
+from lne.pipeline.model import Model, paces
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.simulate import simulate
-from lne.pipeline.store import as_json
 from lne.pipeline.study import study
 from lne.pipeline.study.plan.folder import EVERYONE, Place
 from lne.pipeline.study.run.final import CHECKS
@@ -79,7 +78,7 @@ def main(ixi: Path, work: Path) -> None:
     options = {"reference": "diagnosis=real", "group": "head", "methods": ["lne"], "finetune": False}
     study(work / "cohort.csv", work / "study", ["age"], folds=FOLDS, settings=SETTINGS, **options)
 
-    model = TrainedModel(work / "study/model")
+    model = Model.load(work / "study/model")
     assert model.heads is not None
     # The encoder saw the real heads in their simulated visits, so no study may test it on them.
     seen = model.fingerprints
@@ -88,8 +87,7 @@ def main(ixi: Path, work: Path) -> None:
     own = paces(scans, pairs_of(scans), Place(work / "study", EVERYONE, "lne").z()[:, 0], 1.0)
     year = own.pace[own.subject.isin(scans.subject[scans.diagnosis == "NC"])].mean() / own.pace.mean()
     heads = replace(model.heads, year=float(year))
-    files = {WEIGHTS: model.weights.read_bytes(), HEADS: heads.as_bytes(), FINGERPRINTS: as_json(seen)}
-    write_model(PACKAGED, files, model.manifest)
+    replace(model, heads=heads, fingerprints=seen).save(PACKAGED)
     tables = (pd.read_csv(work / "study" / name) for name in (CHECKS, "predictions.csv"))
     ours, theirs = (table[table.subject.isin(real.subject)] for table in tables)
     errors, voxels = (

@@ -4,8 +4,9 @@ from .ageing.axis import MIN_SUBJECTS, Measures, ageing_axis
 from .ageing.regions import all_log_shares, levels_of
 from .autoencoder import Autoencoder, Encoded, LNELoss
 from .clustering import Clustering, cluster, cluster_counts
+from .encoding import SCANS_AT_ONCE, encode
 from .head import Head, head_input
-from .losses import ProgressionLoss, ProtoNCELoss
+from .losses import ProgressionLoss, ProtoNCELoss, trajectory
 from .measures import (
     mean_cosine,
     neighbour_distances,
@@ -23,6 +24,7 @@ __all__ = [
     "LATENT_SHAPE",
     "LATENT_SIZE",
     "MIN_SUBJECTS",
+    "SCANS_AT_ONCE",
     "VOLUME_SHAPE",
     "Autoencoder",
     "ClusterBatchSampler",
@@ -45,6 +47,7 @@ __all__ = [
     "cluster",
     "cluster_counts",
     "describe",
+    "encode",
     "full_precision",
     "head_input",
     "levels_of",
@@ -55,4 +58,5 @@ __all__ = [
     "revised_variance_ratio",
     "settings_of",
     "silhouette_coefficient",
+    "trajectory",
 ]

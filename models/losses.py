@@ -1,7 +1,9 @@
 """The losses of Ouyang et al. 2022, by the paper's equation numbers. B counts pairs and D is z's length."""
 
 from collections.abc import Sequence
+from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -9,6 +11,7 @@ from torch.nn import functional
 from .clustering import Clustering
 from .precision import in_full_precision
 
+Array = TypeVar("Array", Tensor, np.ndarray)
 SIGMA_FLOOR = 1e-6
 
 
@@ -19,7 +22,7 @@ def reconstruction(images: Tensor, decoded: Tensor) -> Tensor:
     return torch.cat([(ours.to(true.dtype) - true).square().flatten(1).mean(1) for true, ours in parts])
 
 
-def trajectory(z1: Tensor, z2: Tensor, interval: Tensor) -> Tensor:
+def trajectory(z1: Array, z2: Array, interval: Array) -> Array:
     """Δz = (z2 − z1) / Δt, for intervals (B,) in years."""
     return (z2 - z1) / interval[:, None]
 

@@ -1,1 +1,5 @@
-"""The jobs behind the `lne` command. Importing this package loads nothing heavy."""
+"""The jobs behind the `lne` command. Importing this package loads nothing heavy: `Model` comes on first use."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,9 +7,10 @@ from .io.dicom import read_series
 from .io.nifti import as_nifti
 from .io.reading import read_scan
 from .longitudinal.alignment import AlignedVisits, finish_together
+from .modality import MODALITIES, STEPS, T1W, Limit, Modality
 from .own_template import place_template
-from .quality import LIMITS, MIN_AGREEMENT, Limit, icbm_to, judge, limits_of, measure, same_head
-from .recipe import DEFAULT, MODALITIES, STEPS, TOOLS, Recipe, mask_on
+from .quality import MIN_AGREEMENT, icbm_to, judge, measure, same_head
+from .recipe import DEFAULT, TOOLS, Recipe, mask_on
 from .scan import RAS_TO_LPS, affine_of, voxels_of
 from .template import (
     GRID_CENTRE,
@@ -54,11 +55,11 @@ __all__ = [
     "GRID_SHAPE",
     "GRID_SIZE",
     "GRID_SPACING",
-    "LIMITS",
     "MIN_AGREEMENT",
     "MODALITIES",
     "RAS_TO_LPS",
     "STEPS",
+    "T1W",
     "TOOLS",
     "AlignedVisits",
     "CorrectBias",
@@ -66,6 +67,7 @@ __all__ = [
     "Denoise",
     "Denoised",
     "Limit",
+    "Modality",
     "NativeMaps",
     "PreprocessScan",
     "PreprocessScand",
@@ -96,7 +98,6 @@ __all__ = [
     "grid_points",
     "icbm_to",
     "judge",
-    "limits_of",
     "load_template",
     "low_pass",
     "mask_on",

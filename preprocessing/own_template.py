@@ -6,7 +6,8 @@ from nibabel.affines import apply_affine
 
 from .algorithms.affine_fit import rigid_part
 from .errors import UnusableScanError
-from .quality import LIMITS, judge, measure
+from .modality import Modality
+from .quality import judge, measure
 from .recipe import Recipe
 from .scan import affine_of, millilitres, voxels_of
 from .template import GRID_CENTRE, Template
@@ -16,7 +17,7 @@ NEAR_MM = 10.0
 JUDGED_BY = ("contrast", "brain_ml", "stretch", "coverage")
 
 
-def place_template(image: torch.Tensor, modality: str) -> tuple[Template, np.ndarray]:
+def place_template(image: torch.Tensor, modality: Modality) -> tuple[Template, np.ndarray]:
     """Return a template's brain where the grid is, and the rigid map that put it there.
 
     A template that already lies in MNI space keeps its coordinates, so that its atlases fit the volumes.
@@ -24,7 +25,7 @@ def place_template(image: torch.Tensor, modality: str) -> tuple[Template, np.nda
     """
     voxels = voxels_of(image).clamp_(min=0).numpy()
     signal_ml = millilitres(voxels, affine_of(image))
-    stripped = ["strip"] if signal_ml < LIMITS["brain_ml"].usable[1] else []
+    stripped = ["strip"] if signal_ml < modality.limits["brain_ml"].usable[1] else []
     recipe = Recipe(skip=frozenset(["denoise", "bias", *stripped]), modality=modality)
     visit = recipe.prepare(image)
     metrics = measure(visit, finish_alone(visit), recipe)

@@ -1,7 +1,6 @@
 """Judging a scan by what preprocessing made of it."""
 
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -15,46 +14,10 @@ from .transforms.register_affine import fit_to_template
 from .transforms.resample import onto_grid
 from .visit import Visit, Volume
 
-
-class Limit(NamedTuple):
-    """The range of a metric that is ok, the wider one that is usable, and what leaving them means."""
-
-    ok: tuple[float, float]
-    usable: tuple[float, float]
-    meaning: str
-
-
-LIMITS = {
-    "coverage": Limit((0.97, 1), (0.9, 1), "the field of view cuts the brain"),
-    "template_fit": Limit(
-        (0.4, 1), (0.3, 1), "it fits the template poorly: check that it is a whole T1w head"
-    ),
-    "contrast": Limit((1.1, np.inf), (1.0, np.inf), "white matter is too dark for a T1-weighted scan"),
-    "brain_ml": Limit((950, 2050), (750, 2250), "the brain's size is implausible: check the voxel sizes"),
-    "stretch": Limit((1, 1.3), (1, 1.4), "the fit distorts the brain: check the voxel sizes and the mask"),
-    "shear": Limit((0, 8), (0, 15), "the fit skews the brain: check the header's affine and the mask"),
-    "tilt": Limit((0, 60), (0, np.inf), "the head does not lie as its header says: check left and right too"),
-}
-FA_LIMITS = LIMITS | {
-    "coverage": LIMITS["coverage"]._replace(ok=(0.95, 1), usable=(0.85, 1)),
-    "template_fit": Limit((0.3, 1), (0.2, 1), "it fits the template poorly: check that it is a whole FA map"),
-    "contrast": Limit(
-        (1.5, np.inf), (1.3, np.inf), "white matter hardly stands out: it is noisy, or no FA map"
-    ),
-    "motion_mm": Limit((0, 5), (0, np.inf), "the head moved much during the series"),
-    "dropped_share": Limit((0, 0.2), (0, 0.4), "many of its volumes are corrupted"),
-    "distortion_mm": Limit(
-        (0, 12), (0, np.inf), "the b0 had to be bent far: check its T1w and phase_encoding"
-    ),
-}
 MIN_AGREEMENT = 0.7
 FIT_DEPTH_MM = (3.0, 24.0)
 """The fit is judged this far under the brain's surface. Any deeper, and large ventricles would fail
 a scan, which would leave a study without its most atrophied brains."""
-
-
-def limits_of(recipe: Recipe) -> dict[str, Limit]:
-    return FA_LIMITS if recipe.is_fa else LIMITS
 
 
 @cache
@@ -78,7 +41,7 @@ def _standard(recipe: Recipe) -> tuple[np.ndarray, ...]:
 
 
 def measure(visit: Visit, volume: Volume, recipe: Recipe = DEFAULT) -> dict[str, float]:
-    """Return each metric of `LIMITS` for a visit and the volume made from it alone."""
+    """Return each metric of the modality's `limits` for a visit and the volume made from it alone."""
     standard, brain, shell, grey, white = _standard(recipe)
     voxels = volume.image.numpy()[0].astype(np.float64)
     voxels -= voxels.min()
@@ -99,7 +62,9 @@ def measure(visit: Visit, volume: Volume, recipe: Recipe = DEFAULT) -> dict[str,
 
 def judge(metrics: dict[str, float], recipe: Recipe = DEFAULT) -> tuple[str, str]:
     """Return the status (ok, flagged or failed) and its reason."""
-    given = [(name, limit, metrics[name]) for name, limit in limits_of(recipe).items() if name in metrics]
+    given = [
+        (name, limit, metrics[name]) for name, limit in recipe.modality.limits.items() if name in metrics
+    ]
     reasons = [
         f"{limit.meaning} ({name} {x:.2f})" for name, limit, x in given if not limit.ok[0] <= x <= limit.ok[1]
     ]

@@ -12,6 +12,7 @@ from .algorithms.affine_fit import rigid_part
 from .algorithms.sampling import crop, resample
 from .errors import UnusableScanError
 from .fa import fa_brain, require_no_fa
+from .modality import STEPS, T1W, Modality
 from .scan import affine_of, bounding_box, foreground, like, spacing_of, voxels_of
 from .template import FA_TEMPLATE
 from .transforms.correct_bias import CorrectBias
@@ -21,8 +22,6 @@ from .transforms.strip_skull import StripSkull
 from .visit import Visit
 
 TOOLS = ("fast", "ants")
-STEPS = ("denoise", "bias", "strip", "register")
-MODALITIES = {"t1w": "T1-weighted scans", "fa": "FA maps", "dwi": "FA maps from diffusion series"}
 MARGIN_MM = 15
 
 
@@ -34,7 +33,7 @@ class Recipe:
         tools: `fast` for this package's transforms, or `ants` for ANTs' and deepbet's defaults.
         skip: those of `STEPS` that are left out.
         template: a file that holds what `place_template` made, or None for ICBM152.
-        modality: one of `MODALITIES`. For `dwi`, as for `fa`, the images that it is given are FA maps.
+        modality: a `Modality` or its name. For `dwi`, as for `fa`, the images that it is given are FA maps.
 
     Raises:
         ValueError: the tools, a step or the modality is unknown.
@@ -43,33 +42,30 @@ class Recipe:
     tools: str = "fast"
     skip: frozenset[str] = frozenset()
     template: str | None = None
-    modality: str = "t1w"
+    modality: Modality = T1W
 
     def __post_init__(self) -> None:
-        choices = [("the recipe", self.tools, TOOLS), ("the modality", self.modality, tuple(MODALITIES))]
-        for name, given, known in [*choices, *(("a skipped step", step, STEPS) for step in self.skip)]:
+        object.__setattr__(self, "modality", Modality.of(self.modality))
+        skipped = [("a skipped step", step, STEPS) for step in self.skip]
+        for name, given, known in [("the recipe", self.tools, TOOLS), *skipped]:
             if given not in known:
                 raise ValueError(f"{name} is {given!r}; choose from {', '.join(known)}")
 
     @property
-    def is_fa(self) -> bool:
-        return self.modality != "t1w"
-
-    @property
     def standard(self) -> str | None:
         """ICBM152 in this modality, as `template_at` names it."""
-        return FA_TEMPLATE if self.is_fa else None
+        return FA_TEMPLATE if self.modality.is_fa else None
 
     def prepare(self, image: torch.Tensor, mask: torch.Tensor | None = None) -> Visit:
         """Do the steps that need no other visit. `mask` is the brain, on any grid in the scan's space."""
         image = admit(image)
         affine, clean = affine_of(image), self._by_ants if self.tools == "ants" else self._fast
-        if not self.is_fa:
+        if not self.modality.is_fa:
             require_no_fa(voxels_of(image).numpy(), affine)
-        head, brain = self._fa(image, mask) if self.is_fa else clean(image, mask)
+        head, brain = self._fa(image, mask) if self.modality.is_fa else clean(image, mask)
         to_template = self.register(head * brain, affine)
         turned = not np.array_equal(io_orientation(to_template @ affine), io_orientation(affine))
-        if turned and mask is None and not self.is_fa:
+        if turned and mask is None and not self.modality.is_fa:
             # The head does not lie as its header says, and the skull stripper knows only upright heads.
             head, brain = clean(
                 like(image, voxels_of(image), rigid_part(to_template, (0, 0, 0)) @ affine), None

@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,11 @@ from distributed import LocalCluster
 from scipy import ndimage
 from selenium import webdriver
 
-from lne.pipeline.bundle import FINGERPRINTS, WEIGHTS
 from lne.pipeline.cli import commands as cli
 from lne.pipeline.dataset import VolumeSettings, write_on_grid
-from lne.pipeline.model import TrainedModel, write_model
+from lne.pipeline.model import Model
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.simulate import simulate
-from lne.pipeline.store import as_json
 from lne.pipeline.train import train
 
 ROOT = Path(__file__).parent.parent
@@ -108,8 +107,7 @@ def having_seen(model, tmp_path):
     """Return a copy of `model` that says it has seen other scans."""
 
     def copy(**fingerprints):
-        files = {WEIGHTS: (model / WEIGHTS).read_bytes(), FINGERPRINTS: as_json(fingerprints)}
-        write_model(tmp_path / "stranger", files, TrainedModel(model).manifest)
+        replace(Model.load(model), fingerprints=fingerprints).save(tmp_path / "stranger")
         return tmp_path / "stranger"
 
     return copy

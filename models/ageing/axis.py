@@ -1,6 +1,6 @@
 """The ageing axis: the weighted sum of what is measured in a scan that moves with time, not with a rescan."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from scipy import stats
@@ -90,12 +90,6 @@ class AgeingAxis(nn.Module):
         self.offset.copy_(-position.mean())
         self.gain.copy_(OTHERS_SHARE * position.std() / scans.features.var(0).sum().sqrt())
         self.first.copy_(scans.features[:, 0].mean())
-
-    def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any) -> None:
-        # A file with none of these keys holds an encoder whose z is its features.
-        if not any(key.startswith(prefix) for key in state_dict):
-            state_dict |= AgeingAxis(len(self.weight)).state_dict(prefix=prefix)
-        super()._load_from_state_dict(state_dict, prefix, *rest)
 
 
 def discriminant(change: Tensor, interval: Tensor, rescans: Tensor) -> Tensor:

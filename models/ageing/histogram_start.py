@@ -4,6 +4,7 @@ Random filters answer to folds and edges, which differ between people and shift 
 tissue do neither, and a few dozen subjects are too few to learn them from.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,10 +12,6 @@ from torch import Tensor
 
 from ..networks import Encoder
 
-T1W_LEVELS = torch.tensor([0.0, 0.6, 1.1, 1.4, 1.6, 1.8, 2.0, 2.2])
-"""The bins' centres in a z-scored T1-weighted volume, from fluid to white matter."""
-FA_LEVELS = torch.tensor([0.0, 0.6, 1.2, 1.8, 2.4, 3.1, 3.9, 5.0])
-"""The same in FA, from grey matter to the corpus callosum."""
 LINEAR = 2.0
 """A batch norm's shift that keeps a channel on the activation's straight part."""
 FIXED_BLOCKS = 2
@@ -35,13 +32,17 @@ def _bins(levels: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def start_from_histograms(encoder: Encoder, levels: Tensor = T1W_LEVELS) -> None:
+def start_from_histograms(encoder: Encoder, centres: Sequence[float]) -> None:
     """Set the weights, and stop the first two blocks from learning.
 
     Block 1 gives ramps of the brightest and of the darkest voxel in each 2³, block 2 mixes them into bins,
     and blocks 3 and 4 smooth those. The darkest voxels' bins are negated, so pooling finds their least
     instead of their most. Spare channels hold the bins negated or mixed, for block 4 to learn from.
+
+    Args:
+        centres: of the eight bins, as z-scores. A modality's `histogram_levels` suit its volumes.
     """
+    levels = torch.tensor(centres)
     bins, signs = (
         torch.block_diag(_bins(levels), -_bins(levels)),
         torch.tensor([1.0, -1.0]).repeat_interleave(len(levels)),

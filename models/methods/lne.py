@@ -1,7 +1,9 @@
 """Longitudinal Neighbourhood Embedding, from a start that measures tissue, with an ageing axis as z0."""
 
+from collections.abc import Sequence
+
 from ..ageing.anchor import Anchor, AnchoredLoss
-from ..ageing.histogram_start import FA_LEVELS, FIXED_BLOCKS, T1W_LEVELS, start_from_histograms
+from ..ageing.histogram_start import FIXED_BLOCKS, start_from_histograms
 from ..networks import Encoder
 from ..objective import Method
 from .lne_paper import assemble
@@ -14,18 +16,18 @@ def build(
     lambda_prog: float,
     neighbours: int,
     unit_length: bool,
-    other_subjects_only: bool = False,
-    histogram_start: bool = False,
-    lambda_anchor: float = 0,
-    ageing_axis: bool = False,
-    modality: str = "t1w",
-    pretrained: bool = False,
+    other_subjects_only: bool,
+    histogram_start: bool,
+    lambda_anchor: float,
+    ageing_axis: bool,
+    histogram_levels: Sequence[float],
+    pretrained: bool,
 ) -> Method:
-    """The keywords' defaults give the paper's method. The train config says which additions are on."""
+    """Build the paper's method with the additions that are on. A `pretrained` encoder keeps its weights."""
     if histogram_start and pretrained:
         encoder.blocks[:FIXED_BLOCKS].requires_grad_(False)
     elif histogram_start:
-        start_from_histograms(encoder, T1W_LEVELS if modality == "t1w" else FA_LEVELS)
+        start_from_histograms(encoder, histogram_levels)
     method = assemble(encoder, lambda_proto, lambda_prog, neighbours, unit_length, other_subjects_only)
     if histogram_start and lambda_anchor:
         method.network.anchor = anchor = Anchor(encoder.parameters())

@@ -11,8 +11,9 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from ...preprocessing import T1W
 from ..errors import RefusalError
-from ..runtime import console, refusing_out_of_memory
+from ..runtime import logger, refusing_out_of_memory
 from .source_options import reads_source
 
 FAILURES_SHOWN = 10
@@ -33,7 +34,7 @@ Workers = Annotated[
     int | None, Option(min=1, help="Processes to use. By default one a core, memory allowing.")
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")]
-Model = Annotated[Path, Argument(help="A folder that `lne train` wrote, a study's model, or starter.")]
+ModelPath = Annotated[Path, Argument(help="A folder that `lne train` wrote, a study's model, or starter.")]
 BatchSize = Annotated[int | None, Option(min=2, help="Pairs in a step.")]
 Seed = Annotated[int | None, Option(min=0, help="Decides the split, the weights and the batches.")]
 Overrides = Annotated[
@@ -45,17 +46,17 @@ def _end(wrote: str, then: Iterable[object] = (), failures: dict[str, str] | Non
     """Name what failed, what was written and the next command. Exit with 1 if anything failed."""
     failures = failures or {}
     for name, reason in list(failures.items())[:FAILURES_SHOWN]:
-        console.print(f"Failed: {name}: {reason}")
+        logger.warning(f"Failed: {name}: {reason}")
     if len(failures) > FAILURES_SHOWN:
-        console.print(f"Failed: {len(failures) - FAILURES_SHOWN} more")
-    console.print(f"Wrote {wrote}")
+        logger.warning(f"Failed: {len(failures) - FAILURES_SHOWN} more")
+    logger.info(f"Wrote {wrote}")
     if then:
-        console.print(f"Next: {shlex.join(map(str, then))}")
+        logger.info(f"Next: {shlex.join(map(str, then))}")
     raise typer.Exit(1 if failures else 0)
 
 
 def _as_option(modality: str) -> list[str]:
-    return ["--modality", modality] * (modality != "t1w")
+    return [] if modality == T1W.name else ["--modality", modality]
 
 
 def _failures(qc: Any) -> dict[str, str]:
@@ -87,16 +88,15 @@ def simulate(
         float | None, Option(min=1, max=4, help="Made heads' voxel in mm. By default 2.")
     ] = None,
     workers: Workers = None,
-    modality: str = "t1w",
+    modality: str = T1W.name,
 ) -> None:
     """Write a raw longitudinal cohort with known truth."""
     from ..cohort import announce
     from ..simulate import simulate
 
-    if source is not None:
-        announce(source, raw=True)
+    heads = source and announce(source, raw=True)
     settings: dict[str, Any] = {"subjects": subjects, "visits": visits, "seed": seed, "spacing": spacing}
-    failures = simulate(out, source=source, modality=modality, workers=workers, **settings)
+    failures = simulate(out, source=heads, modality=modality, workers=workers, **settings)
     _end(
         f"simulated scans, cohort.csv and truth.csv to {out}.",
         ["lne", "preprocess", out, "DATA", *_as_option(modality)],
@@ -121,10 +121,10 @@ def cohort(
         typer.echo(as_csv(table).encode(), nl=False)
     else:
         save(table, output, source)
-        console.print(f"Wrote {output}")
+        logger.info(f"Wrote {output}")
         if (table.image != "").any():
             then = ["lne", "preprocess", str(output), "DATA", *_as_option(Source.of(source).modality)]
-            console.print(f"Next: {shlex.join(then)}")
+            logger.info(f"Next: {shlex.join(then)}")
     raise typer.Exit(1 if missing else 0)
 
 
@@ -154,10 +154,9 @@ def preprocess(
     from ..cohort import announce
     from ..preprocess import preprocess
 
-    announce(source, raw=True)
     steps = [step.strip().lower() for given in skip or [] for step in given.split(",")]
     qc = preprocess(
-        source,
+        announce(source, raw=True),
         out,
         recipe=recipe,
         alignment=alignment,
@@ -219,7 +218,7 @@ def train(
 @app.command()
 @reads_source
 def embed(
-    model: Model,
+    model: ModelPath,
     source: SourcePath,
     out: Out,
     workers: Workers = None,
@@ -227,11 +226,11 @@ def embed(
     """Write z for each scan, raw or preprocessed, and the speed of each pair."""
     from ..cohort import announce
     from ..embed import embed
-    from ..model import TrainedModel
+    from ..model import Model
 
-    announce(TrainedModel(model).reading(source))
-    qc = embed(model, source, out, workers=workers)
-    pace = "pace.csv, " * (out / "pace.csv").exists()
+    loaded = Model.load(model)
+    qc = embed(loaded, announce(loaded.in_own_modality(source)), out, workers=workers)
+    pace = "" if loaded.year is None else "pace.csv, "
     _end(f"embeddings.csv, trajectories.csv, {pace}cautions.csv and qc.csv to {out}.", failures=_failures(qc))
 
 
@@ -278,9 +277,8 @@ def study(
     from ..cohort import announce
     from ..study import study
 
-    announce(source)
     failures = study(
-        source,
+        announce(source),
         out,
         target or [],
         visit_targets=visit_target or [],
@@ -300,7 +298,7 @@ def study(
     if (out / "model").exists():
         then = ["lne", "predict", out / "model", "SCANS", "PREDICTIONS"]
     elif not failures:
-        console.print("There is no final model: that needs a method that learns, or --pretrained.")
+        logger.info("There is no final model: that needs a method that learns, or --pretrained.")
     _end(f"results.csv, figures and tables to {out}. Open {out / 'report.html'}.", then, failures)
 
 
@@ -315,13 +313,13 @@ def predict(
 ) -> None:
     """Give new scans a brain age, class probabilities and a pace of ageing. For research only."""
     from ..cohort import announce
-    from ..model import TrainedModel
+    from ..model import Model
     from ..predict import predict
 
-    announce(TrainedModel(model).reading(source))
-    table = predict(model, source, out, age=age, workers=workers)
+    loaded = Model.load(model)
+    table = predict(loaded, announce(loaded.in_own_modality(source)), out, age=age, workers=workers)
     if flagged := (table.status == "flagged").sum():
-        console.print(f"{flagged} of {len(table)} scans are flagged: read their reason before their numbers.")
+        logger.info(f"{flagged} of {len(table)} scans are flagged: read their reason before their numbers.")
     _end(
         f"predictions.csv and a page for each subject to {out}. Open {out / 'report.html'}.",
         failures=_failures(table),
@@ -330,7 +328,7 @@ def predict(
 
 @app.command()
 def export(
-    model: Model, file: Annotated[Path, Argument(help="Ends in .onnx, or .pt2 for torch.export.")]
+    model: ModelPath, file: Annotated[Path, Argument(help="Ends in .onnx, or .pt2 for torch.export.")]
 ) -> None:
     """Write a model's encoder as a file that runs without lne."""
     from ..model import export
@@ -355,13 +353,13 @@ def main() -> None:
     if sys.argv[1:2] == ["predict"] and "--help" not in sys.argv:
         from ..runtime import warm_up
 
-        warm_up(f"{__package__}.preprocess.stages")
+        warm_up("lne.pipeline.preprocess")
     try:
         with refusing_out_of_memory("Run it again with more free memory."):
             app()
     except RefusalError as error:
-        console.print(f"lne: {error}")
+        logger.error(f"lne: {error}")
         sys.exit(2)
     except OSError as error:
-        console.print(f"lne: {error}. Finished work is kept: put that right and run the command again.")
+        logger.error(f"lne: {error}. Finished work is kept: put that right and run the command again.")
         sys.exit(2)

@@ -24,9 +24,9 @@ from .parse.columns import ROLES, column_named, key
 from .parse.missing import missing_codes
 from .parse.table import NoHeaderError, as_csv, read_table, write_table
 from .parse.values import non_missing, parse_numbers
-from .reading import SIMULATED, is_simulated, read_source, table_path
+from .reading import SIMULATED, AnyCohort, Cohort, is_simulated, read_source, table_path
 from .source import AnySource, Source, source_digest
-from .time.timing import TIME_CAUTION, UNKNOWN_TIME, WHOLE_YEARS
+from .time.timing import MAX_AGE, TIME_CAUTION, UNKNOWN_TIME, WHOLE_YEARS
 
 __all__ = [
     "ALIGNMENT",
@@ -36,6 +36,7 @@ __all__ = [
     "DIFFUSION_COLUMNS",
     "DIGEST_COLUMNS",
     "FORECAST_IMAGE",
+    "MAX_AGE",
     "MIN_INTERVAL_DAYS",
     "PAIRING_COLUMNS",
     "REPEAT_OF",
@@ -47,7 +48,9 @@ __all__ = [
     "TIME_CAUTION",
     "UNKNOWN_TIME",
     "WHOLE_YEARS",
+    "AnyCohort",
     "AnySource",
+    "Cohort",
     "Findings",
     "NoHeaderError",
     "Source",

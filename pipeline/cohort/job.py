@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 
 from ..errors import RefusalError
-from ..runtime import console
+from ..runtime import logger
 from ..store import file_digest, replacing
 from .findings import ROW, Findings, capped
 from .identity import copies
 from .parse.table import as_csv
-from .reading import PROBLEMS_SHOWN, examine, path_columns, table_path
+from .reading import PROBLEMS_SHOWN, Cohort, examine, path_columns, table_path
 from .source import AnySource, Source
 from .summary import summary
 
@@ -33,20 +33,21 @@ def check(source: AnySource, *, images: bool = True) -> tuple[pd.DataFrame, int]
     return table.drop(columns=ROW), len(findings.missing)
 
 
-def announce(source: AnySource, *, raw: bool = False) -> None:
-    """Print in short how a source is read, as another command starts. If `raw`, look for copies too."""
+def announce(source: AnySource, *, raw: bool = False) -> Cohort:
+    """Read a source as a command starts, and say in short how. If `raw`, look for copies too."""
     findings = Findings()
     table = examine(Source.of(source), findings)
     if raw and not findings.problems:
         findings.warnings[:0] = copies(table)
     _tell(source, table, findings, PROBLEMS_SHOWN)
+    return Cohort(Source.of(source), table.drop(columns=ROW))
 
 
 def _tell(source: AnySource, table: pd.DataFrame, findings: Findings, shown: int | None) -> None:
     lines = findings.notes + ([] if findings.problems else summary(table))
     lines += [f"Warning: {line}" for line in capped(findings.warnings, shown)]
     lines += [f"Missing: {line}" for line in findings.missing]
-    console.out("\n".join(lines), highlight=False)
+    logger.info("\n".join(lines))
     findings.refuse_problems(source, shown)
 
 

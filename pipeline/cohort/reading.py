@@ -1,6 +1,7 @@
 """Reading any SOURCE: a table, a folder or one image."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -26,6 +27,29 @@ SIMULATED = "a simulated cohort"
 """The kind of folder that `lne simulate` writes."""
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class Cohort:
+    """A source that has been read. Every job takes one in place of a source, and then reads nothing again.
+
+    Attributes:
+        scans: the canonical table, as `read_source` returns it.
+    """
+
+    source: Source
+    scans: pd.DataFrame
+
+    @staticmethod
+    def of(source: "AnyCohort") -> "Cohort":
+        """Read a source, unless it has been read."""
+        return source if isinstance(source, Cohort) else Cohort(Source.of(source), read_source(source))
+
+    def __repr__(self) -> str:
+        return str(self.source)
+
+
+AnyCohort = AnySource | Cohort
+
+
 def read_source(source: AnySource) -> pd.DataFrame:
     """Return the canonical table. `image` and `mask` are absolute, times and ages numbers, the rest text.
 
@@ -39,7 +63,7 @@ def read_source(source: AnySource) -> pd.DataFrame:
 
 
 def path_columns(table: pd.DataFrame, source: AnySource) -> list[str]:
-    diffusion = ("bval", "bvec", "t1w") * (Source.of(source).modality == "dwi")
+    diffusion = ["bval", "bvec", "t1w"] if Source.of(source).scan_kind.is_series else []
     return list(table.filter(["image", "mask", FORECAST_IMAGE, *diffusion]))
 
 
@@ -69,7 +93,7 @@ def is_simulated(source: AnySource) -> bool:
 
 def examine(source: Source, findings: Findings, *, need_images: bool = True) -> pd.DataFrame:
     """Return the canonical table with `ROW`. It can be trusted only if `findings` gained no problem."""
-    choices = Choices(source.columns, source.date_order, modality=source.modality, encoding=source.encoding)
+    choices = Choices(source.columns, source.date_order, modality=source.scan_kind, encoding=source.encoding)
     choices.check()
     if source.images is not None and not Path(source.images).is_dir():
         raise RefusalError(f"--images {source.images} is not a folder.")
@@ -86,7 +110,7 @@ def examine(source: Source, findings: Findings, *, need_images: bool = True) -> 
     for name in path_columns(table, source):
         paths = [cell and _absolute(start, cell) for cell in table[name].tolist()]
         table[name] = pd.Series(paths, table.index, dtype=str)
-    if source.modality == "dwi":
+    if source.scan_kind.is_series:
         table = with_gradients(table, findings)
     table = with_listed_serials(table)
     headers = dicom_headers(table.image) if need_images else {}

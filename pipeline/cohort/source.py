@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..store import digest
+from ...preprocessing import MODALITIES, T1W, Modality
+from ..errors import RefusalError
+from ..store import options_digest
 
 LABEL_WINDOW_DAYS = 90
 HORIZON_YEARS = 3.0
-# Stored folders hold digests that were taken without these defaults.
-_UNDIGESTED = (("modality", "t1w"), ("encoding", None))
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,22 @@ class Source(os.PathLike):
     label_date_order: str | None = None
     label_window: int = LABEL_WINDOW_DAYS
     horizon: float | None = None
-    modality: str = "t1w"
+    modality: str = T1W.name
     encoding: str | None = None
 
     @classmethod
     def of(cls, source: "AnySource") -> "Source":
         return source if isinstance(source, Source) else cls(Path(source))
+
+    @property
+    def scan_kind(self) -> Modality:
+        """The `Modality` that `modality` names."""
+        try:
+            return Modality.of(self.modality)
+        except ValueError:
+            raise RefusalError(
+                f"--modality is {self.modality!r}; choose from {', '.join(MODALITIES)}."
+            ) from None
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -54,5 +64,6 @@ def source_digest(source: AnySource) -> str:
     source = Source.of(source)
     table = Path(source) / "cohort.csv"
     paths = {"path": table if table.is_file() else source, "images": source.images, "labels": source.labels}
-    options = {name: value for name, value in vars(source).items() if (name, value) not in _UNDIGESTED}
-    return digest(options | {name: path and str(Path(path).resolve()) for name, path in paths.items()})
+    return options_digest(
+        vars(source) | {name: path and str(Path(path).resolve()) for name, path in paths.items()}
+    )

@@ -1,34 +1,31 @@
-from .recipes import STEPS_OF, VolumeSettings, aligns_visits, modality_of, repeatable_settings
+"""Preprocessed volumes: their files and recipes, `VolumeSet`, and which of them show one person."""
+
+from .people import HASHES, linked, people_of
+from .recipes import VolumeSettings, aligns_visits, modality_of, repeatable_settings
 from .same_person import SIGNATURE_SIZE, Match, find_matches, signature
-from .threaded import read_in_parallel
-from .volumes import (
-    LoadVolumed,
-    alignment_mark,
-    common_recipe,
-    read_volume,
-    recipe_of,
-    required_recipe,
-    with_alignment,
-    write_on_grid,
-)
+from .threaded import ThreadedDataset, read_in_parallel
+from .volume_set import VolumeSet
+from .volumes import LoadVolumed, alignment_mark, fingerprint, read_header, read_volume, write_on_grid
 
 __all__ = [
+    "HASHES",
     "SIGNATURE_SIZE",
-    "STEPS_OF",
     "LoadVolumed",
     "Match",
+    "ThreadedDataset",
+    "VolumeSet",
     "VolumeSettings",
     "alignment_mark",
     "aligns_visits",
-    "common_recipe",
     "find_matches",
+    "fingerprint",
+    "linked",
     "modality_of",
+    "people_of",
+    "read_header",
     "read_in_parallel",
     "read_volume",
-    "recipe_of",
     "repeatable_settings",
-    "required_recipe",
     "signature",
-    "with_alignment",
     "write_on_grid",
 ]

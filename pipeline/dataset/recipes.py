@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from ...preprocessing import ALIGNMENTS, MODALITIES, STEPS, TOOLS, Recipe
+from ...preprocessing import ALIGNMENTS, MODALITIES, T1W, TOOLS, Modality, Recipe
 from ..errors import RefusalError
 from ..store import digest
 
 RECIPE_VERSION = 2
 """Goes up whenever the same scans would give other volumes."""
-STEPS_OF = {"t1w": STEPS, "fa": ("register",), "dwi": ("denoise", "register")}
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class VolumeSettings:
     forecast: bool = False
 
     def __post_init__(self) -> None:
-        skipped = [("--skip", step, STEPS_OF[self.recipe.modality]) for step in self.recipe.skip]
+        skipped = [("--skip", step, self.recipe.modality.steps) for step in self.recipe.skip]
         for option, given, known in [("--alignment", self.alignment, ALIGNMENTS), *skipped]:
             if given not in known:
                 raise RefusalError(f"{option} is {given!r}; choose from {', '.join(known)}.")
@@ -56,9 +55,9 @@ class VolumeSettings:
         return "custom" if self.template_digest else "MNI152NLin2009aSym"
 
 
-def modality_of(name: str) -> str:
+def modality_of(name: str) -> Modality:
     """Return the modality in a recipe's name. Volumes that another tool made count as T1-weighted."""
-    return next((each for each in MODALITIES if name.startswith(f"lne {each} ")), "t1w")
+    return next((each for each in MODALITIES.values() if name.startswith(f"lne {each} ")), T1W)
 
 
 def aligns_visits(name: str) -> bool:

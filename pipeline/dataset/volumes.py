@@ -4,21 +4,18 @@ import hashlib
 import re
 import zlib
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import nibabel
 import numpy as np
-import pandas as pd
 import torch
 from monai.transforms import MapTransform
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
 from ...preprocessing import GRID_SHAPE, as_nifti, grid_affine
-from ..cohort import ALIGNMENT
 from ..errors import RefusalError
 from ..store import replacing
-from .recipes import aligns_visits
 
 UNKNOWN_RECIPE = "unknown"
 _READ_ERRORS = (OSError, EOFError, zlib.error, ImageFileError, HeaderDataError)
@@ -38,28 +35,26 @@ def alignment_mark(mask: np.ndarray) -> str:
     return hashlib.sha256(np.packbits(mask > 0).tobytes()).hexdigest()[:16]
 
 
-def _alignment_of(path: str) -> str:
-    """Return the mark in a volume's header. Format 1 wrote none, but has the mask beside the volume."""
+def mark_of_mask_beside(path: str) -> str:
+    """Return the `alignment_mark` of the mask beside a volume, or ''. Format 1 has none in the header."""
     mask = Path(re.sub(r"_desc-preproc([^_]*)_[^_]+\.nii\.gz$", r"_desc-brain\1_mask.nii.gz", path))
+    if mask == Path(path) or not mask.is_file():
+        return ""
     try:
-        mark = (
-            cast(nibabel.Nifti1Pair, nibabel.load(path)).header["aux_file"].item().decode("ascii", "replace")
-        )
-        if mark or mask == Path(path) or not mask.is_file():
-            return mark
         return alignment_mark(np.asarray(cast(nibabel.Nifti1Pair, nibabel.load(mask)).dataobj))
     except _READ_ERRORS as error:
-        raise RefusalError(f"{path} or its mask cannot be read. Preprocess it again.") from error
+        raise RefusalError(f"{mask} cannot be read. Preprocess its scan again.") from error
 
 
-def with_alignment(cohort: pd.DataFrame, recipe: str) -> pd.DataFrame:
-    """Add `ALIGNMENT` to a table of volumes, if their recipe is one that aligns visits together."""
-    marks = cohort.image.map(_alignment_of) if aligns_visits(recipe) else ""
-    return cohort.assign(**{ALIGNMENT: marks})
+class VolumeHeader(NamedTuple):
+    """What `write_on_grid` was told of a volume."""
+
+    recipe: str
+    alignment: str
 
 
-def recipe_of(path: str | Path) -> str | None:
-    """Return the recipe of an image on the template grid, or None for any other file."""
+def read_header(path: str | Path) -> VolumeHeader | None:
+    """Return the header of an image on the template grid, or None for any other file."""
     try:
         image = nibabel.load(path)
     except Exception:  # nibabel fails in many ways on a damaged file, and reading it as a scan says how.
@@ -68,27 +63,13 @@ def recipe_of(path: str | Path) -> str | None:
         return None
     if not np.allclose(image.affine, grid_affine(), atol=1e-3):
         return None
-    description = image.header["descrip"].item().decode("ascii", "replace")
-    return description if description.startswith("lne ") else UNKNOWN_RECIPE
+    recipe, mark = (image.header[name].item().decode("ascii", "replace") for name in ("descrip", "aux_file"))
+    return VolumeHeader(recipe if recipe.startswith("lne ") else UNKNOWN_RECIPE, mark)
 
 
-def common_recipe(paths: list[str]) -> str | None:
-    """Return the one recipe of these volumes, or None if none of them is a volume."""
-    examples = {recipe_of(path): path for path in paths}
-    if len(examples) == 1:
-        return next(iter(examples))
-    if None in examples:
-        raise RefusalError(f"{examples[None]} is missing, damaged or raw, among preprocessed volumes.")
-    found = " and ".join(f"{path} ({recipe})" for recipe, path in examples.items())
-    raise RefusalError(f"The volumes were made in different ways: {found}. Preprocess them together.")
-
-
-def required_recipe(paths: list[str], source: object) -> str:
-    """Return the `common_recipe` of a `source` that must be preprocessed."""
-    recipe = common_recipe(paths)
-    if recipe is None:
-        raise RefusalError(f"{source} holds no preprocessed volumes. Run `lne preprocess` on it first.")
-    return recipe
+def fingerprint(volume: torch.Tensor) -> str:
+    """Return a hash of a volume's voxels, which tells that a scan was seen but not whose it is."""
+    return hashlib.sha256(volume.cpu().contiguous().numpy().data).hexdigest()[:32]
 
 
 def read_volume(path: str | Path) -> torch.Tensor:

@@ -1,7 +1,6 @@
 """`lne embed`, and the parts that the bundle's inference config is wired from."""
 
-from .job import embed, embedded
-from .source import NothingUsableError, VolumesFor
-from .writer import EmbeddingWriter
+from .handlers import EmbeddingWriter, VolumesFor
+from .job import EmbeddingJob, embed
 
-__all__ = ["EmbeddingWriter", "NothingUsableError", "VolumesFor", "embed", "embedded"]
+__all__ = ["EmbeddingJob", "EmbeddingWriter", "VolumesFor", "embed"]

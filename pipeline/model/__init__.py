@@ -1,8 +1,11 @@
+"""`Model`, and the `Embeddings` and `Predictions` that it makes."""
+
+from .embeddings import Embeddings, pair_inputs
 from .export import export
 from .heads import COVERAGE, Field, Heads, Label, Linear, Number, Spread
-from .model import CHECKPOINT, MODEL_KIND, TrainedModel, fingerprint, read_encoder, write_model
+from .model import CHECKPOINT, MODEL_KIND, Model, TrainedModel, read_encoder
 from .pace import NO_AXIS, faults_of, paces, typical_pace
-from .predictions import pair_inputs, predictions
+from .predictions import Predictions
 from .tensors import as_bytes, read_tensors, write_tensors
 
 __all__ = [
@@ -10,23 +13,23 @@ __all__ = [
     "COVERAGE",
     "MODEL_KIND",
     "NO_AXIS",
+    "Embeddings",
     "Field",
     "Heads",
     "Label",
     "Linear",
+    "Model",
     "Number",
+    "Predictions",
     "Spread",
     "TrainedModel",
     "as_bytes",
     "export",
     "faults_of",
-    "fingerprint",
     "paces",
     "pair_inputs",
-    "predictions",
     "read_encoder",
     "read_tensors",
     "typical_pace",
-    "write_model",
     "write_tensors",
 ]

@@ -9,12 +9,12 @@ from ...models import VOLUME_SHAPE
 from ..errors import RefusalError
 from ..runtime import require_extra
 from ..store import replacing
-from .model import TrainedModel, read_encoder
+from .model import Model
 
 
 def export(model: str | Path, path: str | Path) -> None:
     """Write ONNX, or `torch.export`'s program for the suffix `.pt2`. A batch of `image` gives `pred`."""
-    path, encoder = Path(path), read_encoder(TrainedModel(model).weights).eval()
+    path, encoder = Path(path), Model.load(model).encoder
     if path.suffix not in (".onnx", ".pt2") or path.exists():
         raise RefusalError(f"{path} exists, or ends in neither .onnx nor .pt2. Name a new file.")
     if path.suffix == ".onnx":

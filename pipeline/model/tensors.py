@@ -34,13 +34,17 @@ def write_tensors(content: Any, path: Path) -> None:
     write_files(path.parent, {path.name: as_bytes(content)})
 
 
-def read_tensors(path: Path) -> dict[str, Any]:
-    """Load what `torch.save` wrote. The archive's checksums are tested first, which torch does not do."""
+def read_tensors(path: Path, content: bytes | None = None) -> dict[str, Any]:
+    """Load what `torch.save` wrote to `path`, or its `content` if that has been read.
+
+    The archive's checksums are tested first, which torch does not do.
+    """
     try:
-        with zipfile.ZipFile(path) as archive:
+        content = path.read_bytes() if content is None else content
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
             if (damaged := archive.testzip()) is not None:
                 raise zipfile.BadZipFile(damaged)
-        return torch.load(path, map_location="cpu", weights_only=True)
+        return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
     except _DAMAGE as error:
         raise RefusalError(
             f"{path} is missing or damaged. Restore it, or train in another folder."

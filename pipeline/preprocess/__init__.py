@@ -1,6 +1,6 @@
 """`lne preprocess`: a raw cohort to a folder of volumes."""
 
+from ..dataset import LoadVolumed
 from .job import preprocess
-from .verdicts import verdicts_of
 
-__all__ = ["preprocess", "verdicts_of"]
+__all__ = ["LoadVolumed", "preprocess"]

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import pandas as pd
 
+from ...preprocessing import Modality
 from ..cohort import forecast_pairs
 from .outputs import scans_of
 from .subject import Subject
 
 
 def forecast_subjects(
-    usable: pd.DataFrame, stems: pd.Series, subjects: list[Subject], modality: str
+    usable: pd.DataFrame, stems: pd.Series, subjects: list[Subject], modality: Modality
 ) -> tuple[list[str], list[Subject]]:
     """Choose each subject's first pair of `forecast_pairs` among the `usable` rows of the cohort.
 

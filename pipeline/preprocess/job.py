@@ -11,25 +11,25 @@ from pathlib import Path
 
 import pandas as pd
 
-from ...preprocessing import Recipe, limits_of
+from ...preprocessing import Recipe
 from ..cohort import (
     CONVERSION,
     DIFFUSION_COLUMNS,
     FORECAST_IMAGE,
-    AnySource,
+    AnyCohort,
+    Cohort,
     Source,
     first_few,
     is_simulated,
-    read_source,
     source_digest,
     stored_digest,
     table_path,
     write_table,
 )
-from ..dataset import VolumeSettings, recipe_of
+from ..dataset import VolumeSettings, read_header
 from ..errors import RefusalError
 from ..report import write_quality_page
-from ..runtime import Cluster, WorkerLostError, Workers, console, require_extra, tracked, workers_at
+from ..runtime import Cluster, WorkerLostError, Workers, logger, require_extra, tracked, workers_at
 from ..store import claimed, write_json
 from .forecast import forecast_subjects
 from .history import History
@@ -49,7 +49,7 @@ TIMEOUT_MINUTES = {"fast": 10, "ants": 90}
 
 
 def preprocess(
-    source: AnySource,
+    source: AnyCohort,
     out: str | Path,
     *,
     modality: str | None = None,
@@ -69,15 +69,18 @@ def preprocess(
     Raises:
         RefusalError: also where files that `out` holds cannot be made anew. They and the tables are kept.
     """
-    source = replace(Source.of(source), modality=modality or Source.of(source).modality)
+    read = source if isinstance(source, Cohort) else None
+    source = source.source if isinstance(source, Cohort) else Source.of(source)
+    source = replace(source, modality=modality or source.modality)
     try:
-        settings = VolumeSettings(Recipe(recipe, frozenset(skip), modality=source.modality), alignment)
+        settings = VolumeSettings(Recipe(recipe, frozenset(skip), modality=source.scan_kind), alignment)
     except ValueError as error:
         raise RefusalError(f"{source} cannot be preprocessed: {error}.") from error
-    if source.modality == "dwi":
+    if source.scan_kind.is_series:
         require_extra("dwi", "--modality dwi")
-    out, cohort = Path(out), read_source(source).drop(columns=FORECAST_IMAGE, errors="ignore")
-    if all(recipe_of(path) for path in cohort.image):
+    scans = Cohort.of(read if read and read.source == source else source).scans
+    out, cohort = Path(out), scans.drop(columns=FORECAST_IMAGE, errors="ignore")
+    if all(read_header(path) for path in cohort.image):
         raise RefusalError(f"{source} is already preprocessed. Give it to `lne train` or `lne embed`.")
     with workers_at(scheduler, out, workers) as pool, claimed(out, KIND, {}, may_hold=(OVERRIDES,)):
         out, stems, seconds = out.absolute(), stems_of(cohort), 60 * (timeout or TIMEOUT_MINUTES[recipe])
@@ -89,7 +92,9 @@ def preprocess(
         rows = [outcomes.get(stem, Outcome("failed", "")) for stem in stems]
         files, present = (_files(records, stems, where_staged=each) for each in (False, True))
         if CONVERSION in cohort and settings.alignment == "subject":
-            ordinary, apart = forecast_subjects(cohort[files.image.notna()], stems, subjects, source.modality)
+            ordinary, apart = forecast_subjects(
+                cohort[files.image.notna()], stems, subjects, source.scan_kind
+            )
             pairs = _records(apart, out, replace(settings, forecast=True), pool, seconds) if apart else []
             for table, staged in ((files, False), (present, True)):
                 alone = _files(pairs, stems, where_staged=staged).image
@@ -102,12 +107,14 @@ def preprocess(
         qc = overrule(qc, overrides, files.image.notna()).round(4)
         sessions = dict(zip(stems, cohort.session, strict=True))
         shown = files[PICTURES].assign(compared_with=[sessions.get(row.compared_with) for row in rows])
-        if source.modality == "dwi":
+        if source.scan_kind.is_series:
             cohort = cohort.drop(columns=list(DIFFUSION_COLUMNS))
         cohort = cohort.assign(**digests, **({"simulated": "yes"} if is_simulated(source) else {}))
 
         _describe(out, settings)
-        write_quality_page(out / "report.html", qc.join(shown), settings.name, limits_of(settings.recipe))
+        write_quality_page(
+            out / "report.html", qc.join(shown), settings.name, settings.recipe.modality.limits
+        )
         write_table(qc, out / "qc.csv")
         history.reported |= {
             stem: each for stem, each in zip(stems, digests.image_digest, strict=True) if each
@@ -128,9 +135,9 @@ def _examine(
     Returns:
         The subjects, each row's `DIGEST_COLUMNS`, the user's overrules, and the folder's history.
     """
-    scans, records = scans_of(cohort, stems, source.modality), all_records(out).values()
+    scans, records = scans_of(cohort, stems, source.scan_kind), all_records(out).values()
     if lent := sum(bool(s.companions and s.companions.t1w and not s.companions.has_own_t1w) for s in scans):
-        console.print(f"{lent} series have no T1w, and take that of their subject's visit before or after.")
+        logger.info(f"{lent} series have no T1w, and take that of their subject's visit before or after.")
     subjects = _subjects(scans)
     _require_same_cohort(out, source_digest(source), records, subjects)
     if table_path(source) is None:
@@ -151,7 +158,7 @@ def _examine(
     require_readable(out, subjects)
     history.write(out)
     for row, line in overrides.line[~overrides.holds].items():
-        console.print(f"{stems[row]}: {lapse_note(line)}.")
+        logger.info(f"{stems[row]}: {lapse_note(line)}.")
     return subjects, digests, overrides, history
 
 
@@ -196,7 +203,7 @@ def _records(
         missing = [subject for subject, done in zip(subjects, earlier, strict=True) if done is None]
         count, done = sum(len(each.wanted) for each in missing), sum(len(each.outcomes) for each in records)
         scans = "scans of forecast pairs" if settings.forecast else "scans"
-        console.print(f"{count} {scans} to do on {workers.size} workers, {done} done earlier.")
+        logger.info(f"{count} {scans} to do on {workers.size} workers, {done} done earlier.")
         futures: dict[Future[Record], Subject] = {}
         for subject in missing:
             job = partial(subject.process, out, settings, seconds)

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import SimpleITK
 
-from ...preprocessing import RAS_TO_LPS, Recipe
-from ..dataset import STEPS_OF, VolumeSettings, alignment_mark, write_on_grid
+from ...preprocessing import RAS_TO_LPS, Modality, Recipe
+from ..dataset import VolumeSettings, alignment_mark, write_on_grid
 from ..store import file_digest, file_labels, replacing, write_json
 from .diffusion import Companions, companions_of, write_maps
 from .stages import Finished, Outcome
@@ -55,9 +55,9 @@ class Scan(NamedTuple):
         return {"image": self.image} | {column: path for column, path in others.items() if path}
 
 
-def scans_of(cohort: pd.DataFrame, stems: pd.Series, modality: str) -> list[Scan]:
+def scans_of(cohort: pd.DataFrame, stems: pd.Series, modality: Modality) -> list[Scan]:
     masks = cohort.get("mask", [""] * len(cohort))
-    companions = companions_of(cohort) if modality == "dwi" else [None] * len(cohort)
+    companions = companions_of(cohort) if modality.is_series else [None] * len(cohort)
     return [*map(Scan, cohort.image, masks, stems[cohort.index], companions)]
 
 
@@ -115,7 +115,7 @@ def _versions(recipe: Recipe) -> dict[str, str]:
         "deepbet",
         "antspyx" if recipe.tools == "ants" else "SimpleITK",
         "torch",
-        *["dipy"] * (recipe.modality == "dwi"),
+        *(["dipy"] if recipe.modality.is_series else []),
     )
     return {name: version(name) for name in names}
 
@@ -125,7 +125,7 @@ def write_scan(
 ) -> dict[str, str]:
     """Write a scan's pictures and native maps and, if it is used, its volume, mask, transform and sidecar."""
     (subject, session), recipe = scan.stem.split("_"), settings.recipe
-    kind, suffix = ("dwi", "FA") if recipe.is_fa else ("anat", "T1w")
+    kind, suffix = recipe.modality.bids_folder, recipe.modality.bids_suffix
     names = {"subject": subject, "folder": f"{subject}/{session}/{kind}", "stem": scan.stem, "suffix": suffix}
     names |= {"space": settings.space, "label": settings.label}
     names["mask_label"] = settings.label.replace("preproc", "brain")
@@ -148,7 +148,7 @@ def write_scan(
     transform = SimpleITK.AffineTransform(to_scanner[:3, :3].ravel().tolist(), to_scanner[:3, 3].tolist())
     with replacing(out / files["transform"]) as partial:
         SimpleITK.WriteTransform(transform, str(partial))
-    steps = {step: "skipped" if step in recipe.skip else recipe.tools for step in STEPS_OF[recipe.modality]}
+    steps = {step: "skipped" if step in recipe.skip else recipe.tools for step in recipe.modality.steps}
     sidecar = {
         "SkullStripped": True,
         "Recipe": settings.name,

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from ...preprocessing import Template, UnusableScanError, as_nifti, place_template, read_scan
+from ...preprocessing import Modality, Template, UnusableScanError, as_nifti, place_template, read_scan
 from ..cohort import stored_digest
 from ..dataset import VolumeSettings
 from ..errors import RefusalError
-from ..runtime import Cluster, WorkerLostError, Workers, console
+from ..runtime import Cluster, WorkerLostError, Workers, logger
 from ..store import replacing, write_json
 
 
-def _placed(path: str, modality: str) -> tuple[Template, np.ndarray]:
+def _placed(path: str, modality: Modality) -> tuple[Template, np.ndarray]:
     return place_template(read_scan(path), modality)
 
 
@@ -32,7 +32,7 @@ def with_template(
             raise RefusalError(
                 f"{source} is not in MNI space, so its scans need moving. Do not skip register."
             )
-        console.print(f"{source} is not in MNI space, so it was moved there rigidly: see {kept}.")
+        logger.info(f"{source} is not in MNI space, so it was moved there rigidly: see {kept}.")
     write_json(out / f"template-{content}.json", {"GivenToPlacedRAS": move.tolist()})
     with replacing(kept) as partial:
         as_nifti(*template, "mni").to_filename(partial)

@@ -20,7 +20,7 @@ from ...preprocessing import (
     read_scan,
     same_head,
 )
-from ..dataset import VolumeSettings, recipe_of
+from ..dataset import VolumeSettings, read_header
 from ..report import diffusion_picture, scan_picture
 from .diffusion import Companions, fa_of
 
@@ -57,7 +57,7 @@ class Finished(NamedTuple):
 
 
 def prepare_scan(path: str, mask_path: str, recipe: Recipe, companions: Companions | None) -> Prepared:
-    if recipe_of(path):
+    if read_header(path):
         raise UnusableScanError("it is already a preprocessed volume")
     try:
         mask = read_scan(mask_path) if mask_path else None

@@ -4,9 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import median_abs_deviation
 
-from ..cohort import Findings, Source, read_table, table_path
 from ..dataset import read_volume
-from ..store import MANIFEST
 
 MIN_SUBJECTS = 10
 REFERENCE_SUBJECTS = 100
@@ -35,12 +33,3 @@ def flag_outliers(qc: pd.DataFrame, volumes: pd.Series) -> pd.DataFrame:
         )
         qc.loc[row, ["status", "reason"]] = "flagged", "; ".join(filter(None, [qc.reason[row], reason]))
     return qc
-
-
-def verdicts_of(source: Source, cohort: pd.DataFrame) -> pd.DataFrame:
-    """Return the `cohort`'s scans, with the status and reason that a `qc.csv` beside its table gives them."""
-    scans, table = cohort[["subject", "session"]], table_path(source)
-    if table is None or not (table.with_name("qc.csv").is_file() and table.with_name(MANIFEST).is_file()):
-        return scans
-    qc = read_table(table.with_name("qc.csv"), lambda row: "status" in row, Findings())
-    return scans.merge(qc[[*scans, "status", "reason"]], how="left").fillna("")

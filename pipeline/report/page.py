@@ -12,7 +12,9 @@ from matplotlib.figure import Figure
 
 from ..store import replacing
 
-_TEMPLATES = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"), autoescape=True
+)
 
 
 def png(figure: Figure) -> str:

@@ -1,5 +1,6 @@
 """A preprocessed cohort's page: the distributions, then each subject's pictures, worst first."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ...preprocessing import LIMITS, MIN_AGREEMENT, Limit
+from ...preprocessing import MIN_AGREEMENT, T1W, Limit
 from .figures.slices import DIFFERENCE_RANGE, SIDE
 from .page import png, write_page
 
@@ -16,7 +17,7 @@ COLOURS = {"ok": "#3b7a57", "flagged": "#b86e00", "failed": "#c22f2f"}
 SHOWN_AT_ONCE = 30
 
 
-def _distributions(scans: pd.DataFrame, names: list[str], limits: dict[str, Limit]) -> Figure:
+def _distributions(scans: pd.DataFrame, names: list[str], limits: Mapping[str, Limit]) -> Figure:
     figure = Figure((12, 2.1 * -(-len(names) // 5)), layout="constrained")
     for index, name in enumerate(names, 1):
         panel = figure.add_subplot(-(-len(names) // 5), 5, index)
@@ -52,7 +53,7 @@ def _worst_first(scans: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def write_quality_page(
-    path: Path, scans: pd.DataFrame, recipe: str, limits: dict[str, Limit] = LIMITS
+    path: Path, scans: pd.DataFrame, recipe: str, limits: Mapping[str, Limit] = T1W.limits
 ) -> None:
     """`scans` has the columns of `qc.csv`, each `picture`'s path and the session it is `compared_with`."""
     names = [name for name in (*limits, "visit_agreement", "cohort_distance") if name in scans]

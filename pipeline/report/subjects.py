@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.colors import to_hex
 
-from ..model import Heads
+from ..model import Predictions
 from ..store import file_labels
 from .figures.arrows import colour_scale
 from .page import write_page
@@ -23,8 +23,9 @@ def _in_pixels(arrows: np.ndarray, path: np.ndarray) -> tuple[np.ndarray, np.nda
     return first, second
 
 
-def write_subject_pages(out: Path, table: pd.DataFrame, heads: Heads) -> None:
-    """Write `subjects/*.html`, and `report.html`, which lists them. `place` is a scan's point."""
+def write_subject_pages(out: Path, predictions: Predictions) -> None:
+    """Write `subjects/*.html`, and `report.html`, which lists them."""
+    heads, table = predictions.heads, predictions.table.assign(place=predictions.places)
     ages, labels = heads.field.ages.numpy(), file_labels(table.subject.unique())
     scale = colour_scale(ages)
     colours = [*map(to_hex, scale.to_rgba(ages))]

@@ -1,7 +1,10 @@
+"""Where work runs and how it reports: workers, Dask, memory, progress and logging."""
+
 from .cluster import Cluster, workers_at
 from .extras import require_extra
+from .log import console, logger
 from .memory import available_bytes, refusing_out_of_memory
-from .progress import SECONDS_BETWEEN_LINES, console, time_left, tracked
+from .progress import SECONDS_BETWEEN_LINES, time_left, tracked
 from .workers import WorkerLostError, Workers, run_all, warm_up
 
 __all__ = [
@@ -11,6 +14,7 @@ __all__ = [
     "Workers",
     "available_bytes",
     "console",
+    "logger",
     "refusing_out_of_memory",
     "require_extra",
     "run_all",

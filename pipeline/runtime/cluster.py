@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from ..errors import RefusalError
-from ..store import MANIFEST
 from .extras import require_extra
-from .progress import console
+from .log import logger
 from .workers import POLL_SECONDS, WorkerLostError, Workers
 
 T = TypeVar("T")
@@ -45,7 +44,7 @@ def _stopping_when_unwanted(workers: Workers) -> Iterator[None]:
 
 
 def _on_worker(lead: Callable[[Workers], T], out: Path, expected: str) -> T:
-    if not (out / MANIFEST).exists():
+    if not any(out.glob("*")):
         raise RefusalError(f"A Dask worker cannot see {out}. Put the data and OUT on a shared file system.")
     if (found := version("lne-mri")) != expected:
         raise RefusalError(f"A Dask worker has lne {found}, and this command {expected}. Install the same.")
@@ -77,7 +76,7 @@ class Cluster:
                 f"No Dask scheduler answers at {address} ({error}). Start it first."
             ) from error
         if not self._client.nthreads():
-            console.print(f"Waiting for a worker to join {address}.")
+            logger.info(f"Waiting for a worker to join {address}.")
             self._client.wait_for_workers(1)
         self.size: int = sum(self._client.nthreads().values())
         self._out, self._executor = out.absolute(), self._client.get_executor(pure=False)

@@ -5,13 +5,12 @@ from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from typing import TypeVar
 
-from rich.console import Console
 from rich.progress import track
+
+from .log import console, logger
 
 T = TypeVar("T")
 SECONDS_BETWEEN_LINES = 30
-
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def time_left(seconds: float, done: float, remaining: float) -> timedelta:
@@ -27,5 +26,5 @@ def tracked(items: Iterable[T], total: int, description: str) -> Iterator[T]:
     for done, item in enumerate(items, 1):
         yield item
         if (now := time.monotonic()) - shown > SECONDS_BETWEEN_LINES or done == total:
-            console.print(f"{description}: {done}/{total}, {time_left(now - start, done, total - done)} left")
+            logger.info(f"{description}: {done}/{total}, {time_left(now - start, done, total - done)} left")
             shown = now

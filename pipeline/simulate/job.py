@@ -10,18 +10,17 @@ import numpy as np
 import pandas as pd
 
 from ...preprocessing import UnusableScanError, as_nifti, centred_affine
-from ..cohort import ROW, SIMULATED, AnySource, copies, first_few, read_source, stored_digest, write_table
+from ..cohort import ROW, SIMULATED, AnyCohort, Cohort, copies, first_few, stored_digest, write_table
 from ..errors import RefusalError
 from ..runtime import run_all
 from ..store import claimed, digest, file_labels, replacing, write_json
-from . import adolescents
+from . import adolescents, template_head
 from .acquisition import Acquisition
 from .ageing import Ageing
 from .deformation import flow
 from .head import FIELD_SPACING
 from .rates import GROUP_PACE, draw_pace, log_changes
 from .real_head import real_head
-from .template_head import template_head
 
 DEFAULT_SUBJECTS = 40
 AGES = (40.0, 85.0)
@@ -55,7 +54,7 @@ class Plan(NamedTuple):
 def simulate(
     out: str | Path,
     *,
-    source: AnySource | None = None,
+    source: AnyCohort | None = None,
     modality: str = "t1w",
     subjects: int | None = None,
     visits: int = 3,
@@ -75,14 +74,14 @@ def simulate(
     is_fa = modality == "fa"
     ages, groups = (adolescents.AGES, adolescents.GROUPS) if is_fa else (AGES, tuple(GROUP_PACE))
     rng, out = np.random.default_rng(seed), Path(out)
-    real = None if source is None else read_source(source).drop_duplicates("subject")
+    real = None if source is None else Cohort.of(source).scans.drop_duplicates("subject")
     people = _made_people(subjects, ages, rng) if real is None else _real_people(real, source, subjects, rng)
     diagnoses = rng.permutation(np.resize(groups, len(people))).tolist()
     plan = Plan(out.absolute(), visits, seed, spacing or FIELD_SPACING, modality)
     digests = {person.subject: stored_digest(person.image or "") for person in people}
     heads = source and digest([(person.subject, person.age, digests[person.subject]) for person in people])
     settings = {"subjects": len(people), "visits": visits, "seed": seed, "spacing": spacing, "heads": heads}
-    settings["modality"] = modality if is_fa else None
+    settings["modality"] = modality
     labels = file_labels(person.subject for person in people)
     tasks = [(p, labels[p.subject], d, plan) for p, d in zip(people, diagnoses, strict=True)]
     if lost := [

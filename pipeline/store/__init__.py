@@ -1,19 +1,9 @@
+"""Output folders: their manifests, locks and migrations, and files that are written whole."""
+
 from .file_names import file_labels
-from .folder import (
-    FORMAT_VERSION,
-    MANIFEST,
-    as_json,
-    claim,
-    claimed,
-    copy_file,
-    digest,
-    file_digest,
-    read_manifest,
-    replacing,
-    require_same,
-    write_files,
-    write_json,
-)
+from .files import as_json, copy_file, digest, file_digest, replacing, write_files, write_json
+from .folder import FORMAT_VERSION, MANIFEST, claim, claimed, read_manifest, require_same
+from .migrations import options_digest
 
 __all__ = [
     "FORMAT_VERSION",
@@ -25,6 +15,7 @@ __all__ = [
     "digest",
     "file_digest",
     "file_labels",
+    "options_digest",
     "read_manifest",
     "replacing",
     "require_same",

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from .folder import digest
+from .files import digest
 
 MAX_LENGTH = 40
 

@@ -1,71 +1,21 @@
-"""Output folders: whose they are, which format they hold, and how files get into them whole."""
+"""Output folders: whose they are, and which format they hold."""
 
-import hashlib
 import json
-import os
-import secrets
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from ..errors import RefusalError
+from .files import write_json
+from .migrations import upgraded
 
 MANIFEST = "lne.json"
 FORMAT_VERSION = 2
 LOCK_SECONDS = 1.5
 """The workers of a command that was killed outlive it by up to a second."""
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary name with the same suffixes, and rename it to `path` once it is on disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial-{secrets.token_hex(4)}-{path.name}")
-    try:
-        yield partial
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def copy_file(source: Path, target: Path) -> None:
-    with replacing(target) as partial:
-        shutil.copyfile(source, partial)
-
-
-def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Write files by their names in `folder`. None replaces an earlier one until all have been written."""
-    with ExitStack() as stack:
-        for name, content in reversed([*files.items()]):
-            stack.enter_context(replacing(folder / name)).write_bytes(content)
-
-
-def as_json(content: Any) -> bytes:
-    return (json.dumps(content, indent=2) + "\n").encode()
-
-
-def write_json(path: Path, content: Any) -> None:
-    write_files(path.parent, {path.name: as_json(content)})
-
-
-def digest(content: Any) -> str:
-    """Return a SHA-256 of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
-
-
-def file_digest(path: str | Path) -> str:
-    """Return a file's SHA-256, or an empty string if it cannot be read."""
-    try:
-        with Path(path).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        return ""
 
 
 def read_manifest(folder: Path, kind: str) -> dict[str, Any] | None:
@@ -85,7 +35,7 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any] | None:
         raise RefusalError(f"{folder} has format {manifest['format']}, from a newer lne. Upgrade lne.")
     if not isinstance(manifest.get("settings"), dict):
         raise damaged
-    return manifest
+    return upgraded(manifest)
 
 
 def require_same(folder: Path, stored: dict[str, Any], given: dict[str, Any]) -> None:

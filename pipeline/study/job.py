@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from ...models import method_names
-from ..cohort import AnySource, column_named
+from ..cohort import AnyCohort, column_named
 from ..errors import RefusalError
-from ..model import TrainedModel
-from ..runtime import console
+from ..model import Model
+from ..runtime import logger
 from ..store import claimed, digest, read_manifest, require_same, write_json
 from .plan.cohort import read_cohort
 from .plan.design import Design, final_method, pretrained_name
@@ -32,7 +32,7 @@ TARGETS = f"{FOLDS}/targets.json"
 
 
 def study(
-    data: AnySource,
+    data: AnyCohort,
     out: str | Path,
     targets: Sequence[str] = (),
     *,
@@ -67,7 +67,7 @@ def study(
     wanted = parse_targets(targets, visit_targets, reference)
     names = chosen_methods(([] if pretrained else method_names()) if methods is None else methods)
     budget.check(names)
-    model = None if pretrained is None else TrainedModel(pretrained)
+    model = None if pretrained is None else Model.load(pretrained)
     cohort = read_cohort(data, budget["min_interval_days"], budget["across_scanners"])
     tasks = named([task_of(target, cohort) for target in wanted])
     group = group and column_named(cohort.scans, group)
@@ -96,14 +96,14 @@ def study(
 
     pool, machine = pool_for(budget, len(cohort.scans), out, workers, scheduler)
     with pool, claimed(out, KIND, identity | {SPLIT_DIGEST: digest(split.tolist())[:12]}, results=(FOLDS,)):
-        console.print(design.plan(tasks, [*names, *["pretrained"] * bool(model)], finetune))
+        logger.info(design.plan(tasks, [*names, *["pretrained"] * bool(model)], finetune))
         write_split(split, out / "splits.csv")
         design.write_fold_tables()
         if model is not None:
             design.keep_unit_of(model)
         elif (design.lead or "").startswith(PRETRAINED) and design.year(EVERYONE, design.lead or "") is None:
             # Format 1 kept the unit only in the final model.
-            design.keep_unit_of(TrainedModel(out / MODEL))
+            design.keep_unit_of(Model.load(out / MODEL))
         tasks, age = _with_earlier(tasks, design)
         design = replace(design, age=age)
         # The jobs must have stopped, however this ends, before the folder's lock is released.
@@ -115,7 +115,7 @@ def study(
 
 
 def _final_model(
-    design: Design, pretrained: TrainedModel | None, tasks: list[Task], units: pd.Series
+    design: Design, pretrained: Model | None, tasks: list[Task], units: pd.Series
 ) -> FinalModel | None:
     if (method := design.lead) is None:
         return None
@@ -125,7 +125,7 @@ def _final_model(
     if pretrained is not None and method == pretrained_name(pretrained):
         model = pretrained
     else:
-        model = TrainedModel(design.out / MODEL if method.startswith(PRETRAINED) else places[-1].run)
+        model = Model.load(design.out / MODEL if method.startswith(PRETRAINED) else places[-1].run)
     # The model is meant to be shared, and a scanner's name may hold its serial number.
     tasks = [with_neutral_names(task, design.cohort) for task in tasks]
     design = replace(design, age=design.age and with_neutral_names(design.age, design.cohort))
@@ -148,7 +148,7 @@ def _with_earlier(tasks: list[Task], design: Design) -> tuple[list[Task], Task |
                 sides_of(task, design.split, fold)
             kept.append(task)
         except RefusalError as error:
-            console.print(f"The earlier target {target} is left out of the report. {error}")
+            logger.info(f"The earlier target {target} is left out of the report. {error}")
     age = next((task for task in [*tasks, *reversed(kept)] if task.is_age), None)
     targets = [*earlier, *(task.target for task in tasks if task.target not in earlier)]
     if age is not None and [each for each in targets if each.column == "age"][-1] != age.target:

@@ -2,7 +2,7 @@
 
 from .augment import RandMoveTogether
 from .axis import RESCANS, RESCANS_PER_SCAN
-from .clusters import SCANS_AT_ONCE, ClusterHandler
+from .clusters import ClusterHandler
 from .evaluation import EvaluationHandler
 from .job import train
 from .log import MetricsLog
@@ -11,18 +11,16 @@ from .method import method_defaults, method_parts, unused_settings
 from .pairs import PairBatches, PairDataset, even_batches, prepare_pairs
 from .run import RunHandler
 from .scans import BYTES_PER_VOLUME, GIB, STEP_BYTES_PER_SCAN, PairedScans, modality_in, scans_that_fit
-from .split import HASHES, MIN_SUBJECTS, hold_out, linked, people_of, trained_on, unseen_by
+from .split import MIN_SUBJECTS, hold_out, unseen_by
 from .summary import PAIRS_SHOWN
 
 __all__ = [
     "BYTES_PER_VOLUME",
     "GIB",
-    "HASHES",
     "MIN_SUBJECTS",
     "PAIRS_SHOWN",
     "RESCANS",
     "RESCANS_PER_SCAN",
-    "SCANS_AT_ONCE",
     "STEP_BYTES_PER_SCAN",
     "ClusterHandler",
     "EvaluationHandler",
@@ -35,15 +33,12 @@ __all__ = [
     "RunHandler",
     "even_batches",
     "hold_out",
-    "linked",
     "method_defaults",
     "method_parts",
     "modality_in",
-    "people_of",
     "prepare_pairs",
     "scans_that_fit",
     "train",
-    "trained_on",
     "unseen_by",
     "unused_settings",
 ]

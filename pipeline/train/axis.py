@@ -11,6 +11,7 @@ from torch import Tensor
 from ...models import (
     LATENT_SHAPE,
     MIN_SUBJECTS,
+    SCANS_AT_ONCE,
     Encoder,
     Measures,
     ageing_axis,
@@ -18,8 +19,8 @@ from ...models import (
     full_precision,
     levels_of,
 )
-from ..runtime import console
-from .clusters import SCANS_AT_ONCE, require_informative
+from ..runtime import logger
+from .clusters import require_informative
 from .pairs import PairDataset
 from .rescan import RandRescan
 
@@ -35,7 +36,7 @@ def with_axis(encoder: Encoder, pairs: PairDataset, seed: int) -> Encoder:
         with full_precision():
             _fit(encoder, pairs, seed)
     if not encoder.axis.is_fitted:
-        console.print(
+        logger.info(
             f"The {len(pairs.subjects)} training subjects show no common direction of ageing, so the model "
             "has no ageing axis and gives no pace. More subjects or longer follow-up may show one."
         )

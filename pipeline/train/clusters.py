@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from ignite.engine import Engine, Events
-from monai.networks.utils import eval_mode
 from monai.transforms import Randomizable
 from torch.optim.swa_utils import update_bn
 
@@ -19,29 +18,20 @@ from ...models import (
     RandomBatchSampler,
     cluster,
     cluster_counts,
+    encode,
     relative_spread,
 )
 from ..errors import RefusalError
 from .pairs import PairDataset
 from .ranks import from_all, from_first, rank, ranks
 
-SCANS_AT_ONCE = 8
 CALIBRATION_SCANS = 32
 MIN_SPREAD = 1e-4
 
 
-def _encoded(encoder: Encoder, pairs: PairDataset, scans: Sequence[int]) -> torch.Tensor:
-    device = next(encoder.parameters()).device
-    with eval_mode(encoder):
-        parts = (scans[start : start + SCANS_AT_ONCE] for start in range(0, len(scans), SCANS_AT_ONCE))
-        z = [encoder(torch.stack(pairs.read(part)).to(device)).cpu() for part in parts]
-    return torch.cat(z) if z else torch.zeros(0)
-
-
-def encode(encoder: Encoder, pairs: PairDataset, scans: Sequence[int]) -> torch.Tensor:
-    """Return these scans' z, without augmentation. Stop the run if they say nothing about the scans."""
-    require_informative(z := _encoded(encoder, pairs, scans))
-    return z
+def encode_scans(encoder: Encoder, pairs: PairDataset, scans: Sequence[int]) -> torch.Tensor:
+    """Return z (N, 1024) of these scans of a dataset, without augmentation."""
+    return encode(encoder, lambda rows: torch.stack(pairs.read(rows.tolist())), scans)
 
 
 def require_informative(z: torch.Tensor) -> None:
@@ -109,7 +99,7 @@ class ClusterHandler:
     ) -> list[Clustering]:
         start = time.perf_counter()
         own = np.array_split(scans, ranks())[rank()].tolist()
-        z = torch.cat(from_all(_encoded(self.network.encoder, self.pairs, own)))
+        z = torch.cat(from_all(encode_scans(self.network.encoder, self.pairs, own)))
         require_informative(z)
         encoded = time.perf_counter()
         subjects = torch.tensor([pair.subject for pair in self.pairs.pairs])

@@ -8,8 +8,8 @@ from ignite.engine import Events
 from ...models import Clustering, Objective
 from ..bundle import running_workflow
 from ..errors import RefusalError
-from ..model import CHECKPOINT, TrainedModel, read_tensors
-from ..runtime import console
+from ..model import CHECKPOINT, Model, read_tensors
+from ..runtime import logger
 from ..store import digest, file_digest, write_json
 from .method import method_defaults
 from .pairs import PairDataset
@@ -29,7 +29,7 @@ class EvaluationHandler:
         pairs: PairDataset,
         loss: Objective,
     ) -> None:
-        self.model = TrainedModel(folder)
+        self.model = Model.load(folder)
         self.model.require_recipe(recipe)
         config = running_workflow().parser.get()
         for name in ("method", "batch_size", *method_defaults()):
@@ -58,4 +58,4 @@ class EvaluationHandler:
         counts = {"epoch": self.epoch, "subjects": len(self.pairs.subjects), "pairs": len(self.pairs)}
         write_json(self.path, counts | engine.state.metrics)
         scores = "  ".join(f"{name} {value:.3f}" for name, value in engine.state.metrics.items())
-        console.print(f"{counts['subjects']} unseen subjects: {scores}\nWrote {self.path}")
+        logger.info(f"{counts['subjects']} unseen subjects: {scores}\nWrote {self.path}")

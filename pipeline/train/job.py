@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from ..bundle import run_config
+from ..cohort import AnyCohort, Cohort
 
 
-def train(data: str | Path, out: str | Path, settings: Mapping[str, Any] | None = None) -> None:
+def train(data: AnyCohort, out: str | Path, settings: Mapping[str, Any] | None = None) -> None:
     """Train on a preprocessed folder, or go on from the last epoch in `out`.
 
     Args:
         settings: ids of `configs/train.json` and their values, such as `{"epochs": 10}`.
     """
-    run_config("train.json", {**(settings or {}), "dataset_dir": Path(data), "bundle_root": Path(out)})
+    run_config("train.json", {**(settings or {}), "dataset_dir": Cohort.of(data), "bundle_root": Path(out)})

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...models import Encoder, Method, build_method, settings_of
+from ...preprocessing import T1W, Modality
 from ..bundle import packaged_config
 from ..errors import RefusalError
-from ..model import TrainedModel, read_encoder
+from ..model import Model
 
 
 def method_defaults() -> dict[str, Any]:
@@ -24,14 +25,14 @@ def method_parts(
     name: str,
     encoder: Encoder,
     settings: Mapping[str, Any],
-    modality: str = "t1w",
-    init: TrainedModel | None = None,
+    modality: Modality = T1W,
+    init: Model | None = None,
 ) -> Method:
     """Build a method, from `init` if given. A changed setting that it would ignore is refused."""
     if init is not None:
         init.require_modality(modality)
-        encoder.blocks.load_state_dict(read_encoder(init.weights).blocks.state_dict())
-    given = {**settings, "modality": modality, "pretrained": init is not None}
+        encoder.blocks.load_state_dict(init.encoder.blocks.state_dict())
+    given = {**settings, "histogram_levels": modality.histogram_levels, "pretrained": init is not None}
     method, defaults = build_method(name, encoder, given), method_defaults()
     for key in sorted(unused_settings(name, method)):
         if settings.get(key, defaults[key]) != defaults[key]:

@@ -8,10 +8,8 @@ from typing import Any
 from filelock import FileLock
 from ignite.engine import Events
 
-from ...preprocessing import MODALITIES
 from ..bundle import (
     CARD,
-    FINGERPRINTS,
     HEADS,
     METADATA,
     PARTS,
@@ -25,9 +23,9 @@ from ..bundle import (
 from ..cohort import DIGEST_COLUMNS
 from ..dataset import modality_of
 from ..errors import RefusalError
-from ..model import CHECKPOINT, MODEL_KIND, TrainedModel, as_bytes, read_tensors, write_model, write_tensors
-from ..runtime import console
-from ..store import as_json, claim, digest, file_digest, write_files
+from ..model import CHECKPOINT, MODEL_KIND, Model, as_bytes, read_tensors, write_tensors
+from ..runtime import logger
+from ..store import as_json, claim, digest, write_files
 from .axis import with_axis
 from .log import MetricsLog
 from .pairs import PairDataset
@@ -40,7 +38,9 @@ FREE = (
     "_meta_",
     "bundle_root",
     "dataset_dir",
+    "imports",
     "init",
+    "first_model",
     "device",
     "amp",
     "cache_gb",
@@ -78,7 +78,7 @@ class RunHandler:
         training: PairDataset,
         validation: PairDataset,
         log: MetricsLog,
-        init: TrainedModel | None = None,
+        init: Model | None = None,
         ageing_axis: bool = False,
         seed: int = 0,
     ) -> None:
@@ -107,11 +107,10 @@ class RunHandler:
             **result_settings(self.config),
         }
         self.is_simulated = any(item.get("simulated") == "yes" for item in training.scans.data)
-        self.terms: dict[str, bytes] = {}
+        self.licence = None if init is None else init.licence
         if init is not None:
             self.is_simulated |= init.is_simulated
-            self.terms = init.terms()
-            self.settings["the digest of init"] = file_digest(init.weights)[:12]
+            self.settings["the digest of init"] = init.digest[:12]
             # What the first weights were trained on, these are too.
             self.fingerprints["training"] = sorted(
                 {*self.fingerprints["training"], *init.fingerprints["training"]}
@@ -152,11 +151,11 @@ class RunHandler:
             shareable |= {"bundle_root": ".", "dataset_dir": None, "init": None}
             files["configs/train.json"] = as_json(json.loads(json.dumps(shareable, default=str)))
         if METADATA in files:
-            what = MODALITIES[modality_of(self.settings["recipe"])]
+            what = modality_of(self.settings["recipe"]).plural
             files[METADATA] = with_data_source(
-                files[METADATA], what, is_simulated=self.is_simulated, has_terms=bool(self.terms)
+                files[METADATA], what, is_simulated=self.is_simulated, has_terms=bool(self.licence)
             )
-        write_files(self.folder, files | self.terms)
+        write_files(self.folder, files)
         self.log.open(self.folder)
 
     def _start(self, engine: Any) -> None:
@@ -164,7 +163,7 @@ class RunHandler:
             self._restore(engine, state)
         if rank() == 0:
             self._describe()
-        console.print(
+        logger.info(
             f"Training on {len(self.training)} pairs of {len(self.training.subjects)} subjects "
             f"and validating on {len(self.validation)} of {len(self.validation.subjects)}, "
             f"on {engine.state.device}" + f" in each of {ranks()} ranks" * (ranks() > 1) + "."
@@ -185,7 +184,7 @@ class RunHandler:
             state["epoch"] * engine.state.epoch_length,
         )
         self.log.rows = state["metrics"]
-        console.print(f"Going on after epoch {state['epoch']}.")
+        logger.info(f"Going on after epoch {state['epoch']}.")
 
     def _checkpoint(self, engine: Any) -> None:
         state = {
@@ -201,7 +200,7 @@ class RunHandler:
 
     def _is_whole_after(self, epoch: int) -> bool:
         try:
-            return TrainedModel(self.folder).manifest.get("epochs") == epoch
+            return Model.load(self.folder).manifest.get("epochs") == epoch
         except RefusalError:
             return False
 
@@ -225,11 +224,11 @@ class RunHandler:
             self.folder / "report.html",
         )
         weights = {name: value.cpu() for name, value in encoder.state_dict().items()}
-        files = {WEIGHTS: as_bytes(weights), FINGERPRINTS: as_json(self.fingerprints)}
         # Heads that were fitted to the earlier weights would give wrong numbers with these.
-        outdated = [name for name in (HEADS, CARD) if has_heads and (self.folder / name).exists()]
-        for name in [*outdated, WEIGHTS] if outdated else []:
-            files[f"checkpoints/earlier-{Path(name).name}"] = (self.folder / name).read_bytes()
+        outdated = [name for name in (WEIGHTS, HEADS, CARD) if has_heads and (self.folder / name).exists()]
+        kept = {
+            f"checkpoints/earlier-{Path(name).name}": (self.folder / name).read_bytes() for name in outdated
+        }
         manifest = {
             "epochs": engine.state.epoch,
             "simulated": self.is_simulated,
@@ -237,9 +236,9 @@ class RunHandler:
             "versions": {name: version(name) for name in LIBRARIES},
             "settings": self.settings,
         }
-        write_model(self.folder, files, manifest)
-        for name in outdated:
-            (self.folder / name).unlink()
+        Model(as_bytes(weights), manifest, self.fingerprints, licence=self.licence).save(self.folder, kept)
+        if has_heads:
+            (self.folder / CARD).unlink(missing_ok=True)
         self._release()
 
     def _abandon(self, engine: Any, error: BaseException) -> None:

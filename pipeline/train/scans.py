@@ -8,18 +8,19 @@ from typing import Any
 import torch
 from monai.data import CacheDataset
 
+from ...preprocessing import Modality
 from ..cohort import (
     DIGEST_COLUMNS,
     MIN_INTERVAL_DAYS,
     PAIRING_COLUMNS,
+    Cohort,
     column_named,
     left_out_phrase,
     pairs_of,
-    read_source,
 )
-from ..dataset import modality_of, recipe_of, required_recipe, with_alignment
+from ..dataset import VolumeSet, modality_of, read_header
 from ..errors import RefusalError
-from ..runtime import available_bytes, console
+from ..runtime import available_bytes, logger
 from .ranks import ranks
 
 GIB = 2**30
@@ -40,7 +41,7 @@ class PairedScans:
 
     def __init__(
         self,
-        folder: str | Path | None,
+        folder: str | Path | Cohort | None,
         *,
         min_interval_days: float = MIN_INTERVAL_DAYS,
         across_scanners: bool = False,
@@ -48,9 +49,8 @@ class PairedScans:
     ) -> None:
         if folder is None:
             raise RefusalError("Give dataset_dir: a folder that `lne preprocess` wrote.")
-        cohort = read_source(str(folder))
-        self.recipe = required_recipe(list(cohort.image), folder)
-        cohort = with_alignment(cohort, self.recipe)
+        volumes = VolumeSet.of(_as_cohort(folder))
+        cohort, self.recipe = volumes.scans, volumes.recipe
         kept = ["image", "age", "simulated", *DIGEST_COLUMNS, *PAIRING_COLUMNS]
         if val_column is not None:
             marked = cohort[column_named(cohort, val_column)].str.lower().isin(("1", "1.0", "yes", "true"))
@@ -72,13 +72,19 @@ class PairedScans:
             )
         cohort = cohort.iloc[sorted({*used["first"], *used.second})]
         if left_out:
-            console.print(left_out)
+            logger.info(left_out)
         self.items: list[Any] = cohort.filter(kept).to_dict("records")
 
 
-def modality_in(folder: str | Path | None) -> str:
+def _as_cohort(folder: str | Path | Cohort) -> Cohort:
+    # MONAI's runner turns a name such as 2024 into a number.
+    return folder if isinstance(folder, Cohort) else Cohort.of(str(folder))
+
+
+def modality_in(folder: str | Path | Cohort | None) -> Modality:
     """Return the modality of a folder's first volume. The network can be built without a folder."""
-    return modality_of((folder and recipe_of(read_source(str(folder)).image[0])) or "")
+    header = None if folder is None else read_header(_as_cohort(folder).scans.image[0])
+    return modality_of(header.recipe if header else "")
 
 
 def _host_bytes() -> int:
@@ -130,7 +136,7 @@ class ScanCache(CacheDataset):
         else:
             self.on_device = count = scans_that_fit(scans, batch_size, device, cache_gb)
         if count < scans:
-            console.print(f"The cache holds {count} of {scans} scans; the others are read from disk.")
+            logger.info(f"The cache holds {count} of {scans} scans; the others are read from disk.")
         options.setdefault("cache_num", count)
         super().__init__(data, transform, **options)
 

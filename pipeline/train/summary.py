@@ -11,7 +11,7 @@ from monai.networks.utils import eval_mode
 
 from ...models import Encoder
 from ..report import Arrows, write_training_page
-from .clusters import encode
+from .clusters import encode_scans, require_informative
 from .pairs import PairDataset
 
 PAIRS_SHOWN = 300
@@ -22,7 +22,8 @@ def _arrows(encoder: Encoder, dataset: PairDataset) -> Arrows:
     """Return the pairs of a fixed random choice of subjects, about `PAIRS_SHOWN` of them at most."""
     groups, pairs = dataset.describe(dataset.of_some_subjects(PAIRS_SHOWN, 0))
     scans = [scan for group in groups for scan in group]
-    z = encode(encoder, dataset, scans).numpy()
+    require_informative(encoded := encode_scans(encoder, dataset, scans))
+    z = encoded.numpy()
     ages = np.array([dataset.scans.data[scan].get("age", np.nan) for scan in scans], dtype=float)
     return Arrows(z[pairs.first.numpy()], z[pairs.second.numpy()], ages[pairs.first.numpy()])
 

@@ -1,0 +1,1 @@
+"""N4, the affine fit, sampling and ANTs. Arrays in, arrays out."""

@@ -19,7 +19,7 @@ RIM_MM = 6.0
 SPACING_MM = 3.0
 KNOT_SPACING_MM = 15.0
 STIFFNESS = 1.0
-STEPS = 30
+FIT_STEPS = 30
 WINDOW = 7
 """The edge, in samples, of the cubes in which the two images are correlated."""
 
@@ -89,7 +89,7 @@ def susceptibility(
             values = torch.tensordot(values, spline, ([0], [0]))
         return values
 
-    optimizer = torch.optim.LBFGS([knots], max_iter=STEPS, line_search_fn="strong_wolfe")
+    optimizer = torch.optim.LBFGS([knots], max_iter=FIT_STEPS, line_search_fn="strong_wolfe")
 
     def cost() -> Tensor:
         optimizer.zero_grad()

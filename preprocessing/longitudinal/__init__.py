@@ -1,0 +1,1 @@
+"""Aligning a subject's visits, and matching them to each other."""

@@ -98,7 +98,7 @@ class AlignedVisits:
         """Resample each visit once, with one mask and one affine to the template, and z-score it."""
         # What one visit lacks, by its field of view or by an earlier stripping, must be missing from all.
         # Else it would pass for change.
-        stripped = recipe.is_fa or "strip" in recipe.skip
+        stripped = recipe.modality.is_fa or "strip" in recipe.skip
         mask, kept = (self.common_mask,) * 2 if stripped else (self.mask, self.with_rim())
         mask, kept = (blur(each * self.seen_by_all, AFFINE, 0.5) for each in (mask, kept))
         if len(self.visits) > 1:
@@ -110,7 +110,9 @@ class AlignedVisits:
             onto_grid(kept, to_template @ AFFINE),
         )
         # FA has no shading: a smooth difference between its visits is the brain's.
-        shadings = [np.float32(1)] * len(self.visits) if recipe.is_fa else self._shadings(to_template)
+        shadings = (
+            [np.float32(1)] * len(self.visits) if recipe.modality.is_fa else self._shadings(to_template)
+        )
         volumes = []
         for visit, pose, shading in zip(self.visits, self.poses, shadings, strict=True):
             scanner_to_template = to_template @ np.linalg.inv(pose)

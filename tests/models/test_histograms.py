@@ -10,7 +10,8 @@ from torch.optim.swa_utils import update_bn
 
 from lne.models import Encoder
 from lne.models.ageing.anchor import Anchor
-from lne.models.ageing.histogram_start import T1W_LEVELS, start_from_histograms
+from lne.models.ageing.histogram_start import start_from_histograms
+from lne.preprocessing import T1W
 
 
 def pooled(volume, pick=np.max):
@@ -28,7 +29,7 @@ def test_each_channel_is_a_smoothed_bin_of_the_regions_histogram():
     images = functional.interpolate(torch.randn(2, 1, 8, 8, 8), 64, mode="trilinear")
     images = (images - images.mean()) / images.std()
     encoder = Encoder()
-    start_from_histograms(encoder)
+    start_from_histograms(encoder, T1W.histogram_levels)
     update_bn([images], encoder)
     with torch.no_grad():
         first, second = encoder.eval().blocks[:2]
@@ -37,7 +38,9 @@ def test_each_channel_is_a_smoothed_bin_of_the_regions_histogram():
     for side, pick in enumerate((np.max, np.min)):
         for level in range(1, 7):
             tents = [
-                np.interp(pooled(each[0].numpy(), pick), T1W_LEVELS, (1 - 2 * side) * np.eye(8)[level])
+                np.interp(
+                    pooled(each[0].numpy(), pick), T1W.histogram_levels, (1 - 2 * side) * np.eye(8)[level]
+                )
                 for each in images
             ]
             expected, channel = (
@@ -55,7 +58,7 @@ def test_each_channel_is_a_smoothed_bin_of_the_regions_histogram():
 
 def test_only_the_last_two_blocks_learn():
     encoder = Encoder()
-    start_from_histograms(encoder)
+    start_from_histograms(encoder, T1W.histogram_levels)
     encoder(torch.randn(2, 1, 64, 64, 64)).square().sum().backward()
     learning = {name.split(".")[1] for name, each in encoder.named_parameters() if each.grad is not None}
     assert learning == {"2", "3"}

@@ -24,6 +24,7 @@ from lne.models import (
 from lne.models.contrastive import Projected, unit
 from lne.models.methods.vae import Posterior
 from lne.pipeline.train import method_defaults
+from lne.preprocessing import T1W
 
 # Subject 0 has the scans 0 to 2, subject 1 the scans 3 and 4, and subject 2 the scans 5 and 6.
 OWNERS = [0, 0, 0, 1, 1, 2, 2]
@@ -38,7 +39,8 @@ BOTH_WAYS = [(int(a), int(b)) for ends in (PAIRS[:2], PAIRS[1::-1]) for a, b in 
 def built(name, encoder=None, **settings):
     """A linear encoder of five numbers stands in where the volumes do not matter."""
     encoder = encoder or (Encoder() if name == "lne" else None)
-    return build_method(name, encoder or nn.Linear(5, 1024), method_defaults() | settings)
+    start = {"histogram_levels": T1W.histogram_levels, "pretrained": False}
+    return build_method(name, encoder or nn.Linear(5, 1024), method_defaults() | start | settings)
 
 
 def projected():

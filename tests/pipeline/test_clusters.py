@@ -15,7 +15,7 @@ import psutil
 import pytest
 import torch
 
-from lne.pipeline.model import TrainedModel
+from lne.pipeline.model import Model
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.preprocess.job import KIND
 from lne.pipeline.runtime import Workers, cluster
@@ -137,5 +137,5 @@ def test_a_step_on_two_ranks_has_the_loss_and_gradients_of_one_process(two_ranks
 
 def test_ranks_resume_together_end_with_the_same_weights_and_clusters_and_only_the_first_writes(two_ranks):
     torch.testing.assert_close(*(torch.load(two_ranks / f"end-{rank}.pt") for rank in (0, 1)), rtol=0, atol=0)
-    assert pd.read_csv(TrainedModel(two_ranks / "model-0").folder / "metrics.csv").epoch.tolist() == [1, 2]
+    assert pd.read_csv(Model.load(two_ranks / "model-0").folder / "metrics.csv").epoch.tolist() == [1, 2]
     assert not (two_ranks / "model-1").exists()

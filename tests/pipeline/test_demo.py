@@ -1,8 +1,8 @@
 import pandas as pd
 from matplotlib.image import imread
 
-from lne.pipeline import demo
-from lne.pipeline.model import TrainedModel
+import lne.pipeline.cli.demo as demo
+from lne.pipeline.model import Model
 
 
 def test_the_demo_runs_every_stage_and_draws_arrows(lne, tmp_path, monkeypatch):
@@ -21,4 +21,4 @@ def test_the_demo_runs_every_stage_and_draws_arrows(lne, tmp_path, monkeypatch):
         pd.read_csv(tmp_path / "study/predictions.csv").groupby(["method", "encoder"]).target.nunique()
     )
     assert predicted[["lne", "scratch"]].tolist() == [2, 2, 2]
-    assert TrainedModel(tmp_path / "study/model").settings["method"] == "lne"
+    assert Model.load(tmp_path / "study/model").settings["method"] == "lne"

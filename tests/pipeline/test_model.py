@@ -8,7 +8,7 @@ import torch
 
 from lne.bundles import PACKAGED
 from lne.pipeline.errors import RefusalError
-from lne.pipeline.model import TrainedModel
+from lne.pipeline.model import Model
 from lne.pipeline.store import file_digest, write_files
 from lne.pipeline.train import run
 
@@ -31,7 +31,7 @@ def test_a_file_of_another_model_is_refused(model, tmp_path, name):
     copy = shutil.copytree(model, tmp_path / "model")
     shutil.copy(PACKAGED / name, copy / name)
     with pytest.raises(RefusalError, match=f"{name} is damaged"):
-        TrainedModel(copy)
+        Model.load(copy)
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -49,9 +49,9 @@ def test_no_edit_of_the_manifest_gives_a_traceback_and_with_digests_none_passes(
     for edit in edits:
         (copy / "lne.json").write_text(json.dumps(edit))
         with pytest.raises(RefusalError):
-            TrainedModel(copy)
+            Model.load(copy)
     (copy / "lne.json").write_text(json.dumps(whole, indent=4, sort_keys=True))
-    assert TrainedModel(copy).heads.age
+    assert Model.load(copy).heads.age
 
 
 def test_no_file_is_replaced_until_all_are_written(tmp_path):
@@ -77,10 +77,10 @@ def test_results_stay_when_their_volumes_are_out_of_reach(lne, volumes, tmp_path
 def test_a_studys_model_keeps_its_heads_until_further_training_has_ended(lne, released, monkeypatch):
     model, options = released / "study-model", ["--batch-size", 8]
     # The study's table of who validates is not stored with its model, so any split may go on here.
-    monkeypatch.setattr("lne.pipeline.folder.require_same", lambda *_: None)
+    monkeypatch.setattr("lne.pipeline.store.folder.require_same", lambda *_: None)
     heads = file_digest(model / "models/heads.pt")
     assert lne("train", released / "data", model, "--epochs", 1, *options)[0] == 0
-    assert TrainedModel(model).heads is not None
+    assert Model.load(model).heads is not None
 
     def fail(*_):
         raise OSError("No space left on device")
@@ -88,8 +88,8 @@ def test_a_studys_model_keeps_its_heads_until_further_training_has_ended(lne, re
     with monkeypatch.context() as patch:
         patch.setattr(run, "with_axis", fail)
         assert lne("train", released / "data", model, "--epochs", 2, *options)[0] == 2
-    assert TrainedModel(model).heads is not None
+    assert Model.load(model).heads is not None
     monkeypatch.setattr(run, "with_axis", lambda encoder, *_: encoder)
     monkeypatch.setattr(run, "write_summary", lambda *_: None)
     assert lne("train", released / "data", model, "--epochs", 2, *options)[0] == 0
-    assert (TrainedModel(model).heads, file_digest(model / "checkpoints/earlier-heads.pt")) == (None, heads)
+    assert (Model.load(model).heads, file_digest(model / "checkpoints/earlier-heads.pt")) == (None, heads)

@@ -10,7 +10,7 @@ from stand_in import write_cohort
 
 from lne.pipeline.cohort import pairs_of
 from lne.pipeline.dataset import VolumeSettings, alignment_mark, read_volume, write_on_grid
-from lne.pipeline.model import TrainedModel, paces, write_model
+from lne.pipeline.model import Model, paces
 from lne.pipeline.predict import predict
 from lne.pipeline.train import PairedScans, run, train
 from lne.pipeline.train.rescan import RandRescan
@@ -34,9 +34,8 @@ def test_unseen_subjects_age_a_year_a_year_and_twice_that_if_their_visits_are_tw
 def test_a_model_without_an_axis_gives_no_pace_and_says_so(lne, model, volumes, tmp_path):
     status, _, errors = lne("embed", model, volumes, tmp_path / "z")
     assert (status, "no ageing axis" in errors, (tmp_path / "z/pace.csv").exists()) == (0, True, False)
-    heads = replace(TrainedModel("starter").heads, year=None)
-    files = {name: (model / name).read_bytes() for name in ("models/model.pt", "fingerprints.json")}
-    write_model(tmp_path / "m", files | {"models/heads.pt": heads.as_bytes()}, TrainedModel(model).manifest)
+    heads = replace(Model.load("starter").heads, year=None)
+    replace(Model.load(model), heads=heads).save(tmp_path / "m")
     found = predict(tmp_path / "m", volumes, tmp_path / "out")
     assert found.brain_age.notna().all()
     assert found.pace.isna().all()
@@ -46,7 +45,7 @@ def test_a_model_without_an_axis_gives_no_pace_and_says_so(lne, model, volumes, 
 def test_every_table_of_a_prediction_has_the_same_pace(volumes, tmp_path):
     found = predict("starter", volumes, tmp_path).groupby("subject").pace.first()
     z = pd.read_csv(tmp_path / "embeddings/embeddings.csv").z0
-    assert found.iloc[0] == pytest.approx((z[1] - z[0]) / 1.5 / TrainedModel("starter").heads.year, abs=1e-3)
+    assert found.iloc[0] == pytest.approx((z[1] - z[0]) / 1.5 / Model.load("starter").heads.year, abs=1e-3)
     np.testing.assert_allclose(pd.read_csv(tmp_path / "embeddings/pace.csv").pace, found, atol=1e-4)
 
 

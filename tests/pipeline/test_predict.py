@@ -13,7 +13,8 @@ from lne.bundles import PACKAGED
 from lne.pipeline.bundle import WEIGHTS
 from lne.pipeline.cohort import pairs_of
 from lne.pipeline.dataset import read_volume
-from lne.pipeline.model import Heads, Label, Linear, Number, TrainedModel, paces, predictions, read_encoder
+from lne.pipeline.model import Heads, Label, Linear, Model, Number, paces, read_encoder
+from lne.pipeline.model.predictions import estimates
 from lne.pipeline.study.run.linear import fit_linear, fit_spread, margin
 from lne.pipeline.train import train
 
@@ -29,7 +30,7 @@ def test_each_column_is_what_its_definition_says(rng):
     spread = fit_spread(rng.normal(size=(60, 1024)), pd.Series(range(60)))
     heads = Heads({"age": age}, {"dx": label}, spread, None, year=0.5, is_simulated=False)
     cohort, pairs = cohort.assign(age=[50, 51, 53, 20, np.nan]), pairs_of(cohort)
-    found = predictions(heads, cohort, z, pairs, paces(cohort, pairs, z[:, 0], heads.year))
+    found = estimates(heads, cohort, z, pairs, paces(cohort, pairs, z[:, 0], heads.year))
     assert found.brain_age.tolist() == [52, 58, 60, 46, 50]
     assert [found.brain_age_low[0], found.brain_age_high[0]] == [46, 58]
     np.testing.assert_allclose(found.age_gap, [-3, 2.5, 3.5, 6, np.nan])
@@ -151,12 +152,8 @@ def test_training_from_the_starter_keeps_its_blocks_and_what_it_saw_but_not_its_
         for each in (PACKAGED, tmp_path / "run")
     ]
     assert {*seen[0]} < {*seen[1]}
-    assert (
-        TrainedModel(tmp_path / "run").terms()
-        == TrainedModel("starter").terms()
-        != TrainedModel(model).terms()
-    )
-    assert (TrainedModel(tmp_path / "run").is_simulated, TrainedModel(model).is_simulated) == (True, False)
+    assert Model.load(tmp_path / "run").licence == Model.load("starter").licence != Model.load(model).licence
+    assert (Model.load(tmp_path / "run").is_simulated, Model.load(model).is_simulated) == (True, False)
     assert "simulated" in json.loads((tmp_path / "run/configs/metadata.json").read_bytes())["data_source"]
     assert not [path for path in (tmp_path / "run").rglob("*.*") if b"SECRET" in path.read_bytes()]
 

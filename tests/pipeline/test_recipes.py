@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from nibabel.affines import apply_affine, from_matvec
 
-from lne.pipeline.dataset import VolumeSettings, read_volume, recipe_of, repeatable_settings
+from lne.pipeline.dataset import VolumeSettings, read_header, read_volume, repeatable_settings
 from lne.preprocessing import STEPS, CorrectBias, Denoised, Recipe, StripSkull, load_template, read_scan
 
 
@@ -71,7 +71,7 @@ def test_a_scan_that_has_had_every_step_is_only_resampled(lne, tmp_path):
     _, sidecar = result(tmp_path / "out")
     assert sidecar["Steps"] == dict.fromkeys(STEPS, "skipped")
     np.testing.assert_allclose(sidecar["ScannerToTemplateRAS"], np.eye(4), atol=1e-9)
-    assert recipe_of(next((tmp_path / "out").rglob("*T1w.nii.gz"))).endswith(
+    assert read_header(next((tmp_path / "out").rglob("*T1w.nii.gz"))).recipe.endswith(
         "skip=bias,denoise,register,strip"
     )
     visit = Recipe(skip=frozenset(STEPS)).prepare(read_scan(brain))

@@ -6,11 +6,11 @@ from monai.data import Dataset
 from scipy import ndimage
 
 from lne.pipeline.cohort import Source, read_source
-from lne.pipeline.dataset import read_volume, same_person
+from lne.pipeline.dataset import people_of, read_volume, same_person
 from lne.pipeline.errors import RefusalError
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.simulate import simulate
-from lne.pipeline.train import hold_out, people_of
+from lne.pipeline.train import hold_out
 
 
 def items_of(folder):

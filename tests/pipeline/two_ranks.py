@@ -13,6 +13,7 @@ from lne.pipeline.bundle import packaged_config
 from lne.pipeline.dataset import LoadVolumed
 from lne.pipeline.train import PairBatches, PairDataset, PairedScans, RandMoveTogether
 from lne.pipeline.train.ranks import ranks
+from lne.preprocessing import T1W
 
 data, out = sys.argv[1:]
 ranks.join_ranks("cpu")
@@ -23,7 +24,8 @@ steps = {}
 # The last batch has one subject, whom both ranks then hold.
 for name, numbers in (("lne", [0, 1, 2, 4]), ("simclr", [0, 4]), ("lssl", [0])):
     torch.manual_seed(0)
-    method = build_method(name, Encoder(), packaged_config("train.json"))
+    start = {"histogram_levels": T1W.histogram_levels, "pretrained": False}
+    method = build_method(name, Encoder(), packaged_config("train.json") | start)
     # With fixed statistics, batch norm is the same on a share as on the whole.
     network, loss = method.network.eval(), method.loss
     loss.clusterings = [cluster(torch.randn(len(pairs), 1024), torch.arange(len(pairs)), 3, seed=0)]

@@ -11,6 +11,8 @@ from monai.transforms import MapTransform, Orientation, Transform
 from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
 
+import lne.preprocessing.admit as admit
+import lne.preprocessing.transforms.denoise as denoise
 from lne import preprocessing
 from lne.preprocessing import (
     CorrectBias,
@@ -22,12 +24,10 @@ from lne.preprocessing import (
     UnusableScanError,
     ZScore,
     centred_affine,
-    denoise,
     grid_points,
     load_template,
     read_scan,
 )
-from lne.preprocessing.admit import admit
 from lne.preprocessing.algorithms.n4 import log_bias_field
 from lne.preprocessing.transforms.denoise import noise_level, non_local_means
 

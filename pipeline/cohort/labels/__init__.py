@@ -1,0 +1,1 @@
+"""Diagnoses and scores: joining them, and deriving conversion."""

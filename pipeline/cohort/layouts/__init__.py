@@ -1,0 +1,1 @@
+"""What BIDS, ADNI, DICOM and folders of scans say of themselves."""

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ....preprocessing import Modality
 from ...errors import RefusalError
 from ..findings import ROW, Findings, first_few
 from ..parse.columns import DATES, NUMBERS, Choices, describe, interpret, key, read_with, recognise
@@ -11,7 +12,7 @@ from ..parse.missing import missing_codes
 from ..parse.values import stated
 from ..time.codes import without_time_codes
 from ..time.units import require_units
-from .names import NAMES, is_other_contrast
+from .names import is_other_contrast
 
 _ADNIMERGE = {"yearsbl", "examdatebl", "dxbl", "monthbl"}
 _IDA_COLLECTION = {"imagedataid", "acqdate", "modality", "description"}
@@ -68,12 +69,14 @@ def _has_baseline_age(text: pd.DataFrame, taken: dict[str, str]) -> bool:
     return bool((ages[~ages.isin(_LONI_CODES)].groupby(text[taken["subject"]]).nunique() <= 1).all())
 
 
-def _of_modality(text: pd.DataFrame, names: dict[str, str], wanted: str, findings: Findings) -> pd.DataFrame:
+def _of_modality(
+    text: pd.DataFrame, names: dict[str, str], wanted: Modality, findings: Findings
+) -> pd.DataFrame:
     """Leave out PET, other sequences and masks, which would pass for repeats of the wanted scan."""
     modality, description = text[names["modality"]].str.upper(), text[names["description"]]
     named_otherwise = description.map(lambda name: is_other_contrast(name, wanted)).astype(bool)
-    other = ~modality.isin(("MRI", "MR", "") if wanted == "t1w" else ("DTI", "MR", "")) | named_otherwise
+    other = ~modality.isin(["", *wanted.ida_modalities]) | named_otherwise
     if other.any():
         kinds = first_few(map(repr, description[other].unique()))
-        findings.notes.append(f"{other.sum()} rows are no {NAMES[wanted]} MRI and are left out: {kinds}.")
+        findings.notes.append(f"{other.sum()} rows are no {wanted.adjective} MRI and are left out: {kinds}.")
     return text[~other].reset_index(drop=True)

@@ -13,7 +13,7 @@ from ..scanners import DEVICE_COLUMNS, SERIAL_NAMES, device_name, known, maker_i
 from .bids import BidsFolder
 from .sidecars import Sidecars, bids_place
 
-ROLES = ["scanner", "field_strength"]
+SCANNER_ROLES = ["scanner", "field_strength"]
 FIELDS = {
     "Manufacturer": "device_maker",
     "ManufacturersModelName": "device_model",
@@ -38,12 +38,12 @@ def with_scanners(
         {row: {**headers.get(row, {}), **sidecars.own(i)} for row, i in images.items()}, table.index
     )
     inherited = _columns({row: sidecars.inherited(image) for row, image in images.items()}, table.index)
-    listed = table.reindex(columns=[*ROLES, *DEVICE_COLUMNS]).astype(object).fillna("").astype(str)
+    listed = table.reindex(columns=[*SCANNER_ROLES, *DEVICE_COLUMNS]).astype(object).fillna("").astype(str)
     found = _filled(_filled(own, listed), inherited)
     if choices.columns.get("field_strength"):
         found["field_strength"] = listed.field_strength
     found["scanner"] = _names(listed.scanner, found, table.subject, keep="scanner" in choices.columns)
-    found = found[[*ROLES, *DEVICE_COLUMNS]]
+    found = found[[*SCANNER_ROLES, *DEVICE_COLUMNS]]
     if choices.columns.get("scanner") == "":
         found = found[["field_strength"]]
     declined = [role for role, name in choices.columns.items() if not name]
@@ -89,8 +89,10 @@ def with_datasets_scanners(table: pd.DataFrame, choices: Choices, findings: Find
     scans = pd.DataFrame(
         list(places.values()), list(places), ["root", "subject", "session", "image"], dtype=str
     )
-    wanted = [name for name in (*ROLES, "device_hash") if name not in choices.columns]
-    unwanted = {role: "" for role in choices.roles if role not in ("subject", "session", "image", *ROLES)}
+    wanted = [name for name in (*SCANNER_ROLES, "device_hash") if name not in choices.columns]
+    unwanted = {
+        role: "" for role in choices.roles if role not in ("subject", "session", "image", *SCANNER_ROLES)
+    }
     for root, own in scans.groupby("root"):
         own = own.drop(columns="root").assign(**{ROW: table[ROW]})
         try:

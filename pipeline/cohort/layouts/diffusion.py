@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ....preprocessing import T1W
 from ..findings import Findings
 from .names import BIDS_NAME, find_scans, stem
 
@@ -51,6 +52,6 @@ def with_gradients(table: pd.DataFrame, findings: Findings) -> pd.DataFrame:
 
 def t1w_of_sessions(table: pd.DataFrame, root: Path) -> list[str]:
     """Return the first T1-weighted scan of each row's BIDS session, relative to `root`."""
-    names = ((BIDS_NAME.fullmatch(stem(Path(path).name)), path) for path in find_scans(root, "t1w")[::-1])
+    names = ((BIDS_NAME.fullmatch(stem(Path(path).name)), path) for path in find_scans(root, T1W)[::-1])
     found = {(f"sub-{bids['subject']}", bids["session"] or ""): path for bids, path in names if bids}
     return [found.get(visit, "") for visit in zip(table.subject, table.session, strict=True)]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from ....preprocessing import Modality
 from ...errors import RefusalError
 from ..findings import ROW, Findings, first_few
 from ..parse.columns import DATES, NUMBERS, Choices
@@ -11,7 +12,7 @@ from ..parse.values import day_of
 from ..time.timing import TIME_CAUTION, UNKNOWN_TIME, has_time
 from .bids import BidsFolder
 from .diffusion import t1w_of_sessions
-from .names import ADNI_PATH, BIDS_NAME, NAMES, find_scans, is_other_contrast, stem
+from .names import ADNI_PATH, BIDS_NAME, find_scans, is_other_contrast, stem
 
 
 def read_folder(path: Path, choices: Choices, findings: Findings, *, need_images: bool) -> pd.DataFrame:
@@ -24,7 +25,7 @@ def read_folder(path: Path, choices: Choices, findings: Findings, *, need_images
     table[ROW], kinds = table.image, table.pop("_kind")
     if len(table) < len(names):
         findings.notes.append(
-            f"{len(names) - len(table)} scans are no {NAMES[choices.modality]} MRI, and are left out."
+            f"{len(names) - len(table)} scans are no {choices.modality.adjective} MRI, and are left out."
         )
     if (kinds == "loose").sum() > 1:
         findings.warnings.append(
@@ -38,13 +39,13 @@ def read_folder(path: Path, choices: Choices, findings: Findings, *, need_images
         if table.empty and not need_images and len(dataset.sessions):
             table = dataset.sessions[["subject", "session", ROW]].assign(image="")
         table = dataset.describe(table) if len(table) else table
-        if choices.modality == "dwi" and "t1w" not in choices.columns:
+        if choices.modality.is_series and "t1w" not in choices.columns:
             table["t1w"] = t1w_of_sessions(table, path)
     elif any(choices.columns.values()):
         raise RefusalError(f"{path} has no table for --column to choose from.")
     if table.empty:
         raise RefusalError(
-            f"{path} holds neither cohort.csv nor {NAMES[choices.modality]} NIfTI, MGZ or DICOM scans."
+            f"{path} holds neither cohort.csv nor {choices.modality.adjective} NIfTI, MGZ or DICOM scans."
         )
     text = [name for name in table if name not in (*NUMBERS, *DATES)]
     return (
@@ -54,7 +55,7 @@ def read_folder(path: Path, choices: Choices, findings: Findings, *, need_images
     )
 
 
-def _from_name(name: str, root: Path, modality: str) -> tuple[str, str, float | None, str, str] | None:
+def _from_name(name: str, root: Path, modality: Modality) -> tuple[str, str, float | None, str, str] | None:
     if bids := BIDS_NAME.fullmatch(stem(name.rpartition("/")[2])):
         return f"sub-{bids['subject']}", bids["session"] or "", None, name, "bids"
     if adni := ADNI_PATH.search(f"{root.resolve().name}/{name}"):

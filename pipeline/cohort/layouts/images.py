@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from ....preprocessing import Modality
 from ...errors import RefusalError
 from ..findings import ROW, Findings, first_few
 from ..parse.values import day_of, iso_dates
@@ -34,12 +35,12 @@ class Named(NamedTuple):
 def with_images(table: pd.DataFrame, source: Source, findings: Findings) -> pd.DataFrame:
     """Add `image`, relative to the source's `images` and empty if there is none. A repeat adds a row."""
     folder, pattern = Path(source.images or ""), source.pattern
-    scans = find_scans(folder, source.modality)
+    scans = find_scans(folder, source.scan_kind)
     if not scans:
         raise RefusalError(f"{folder} holds no NIfTI, hdr/img or MGZ file and no DICOM folder.")
     text = table.assign(date=iso_dates(table.date)) if "date" in table else table
     matches = (
-        _by_pattern(text, scans, pattern) if pattern else _by_ids(text, scans, source.modality, findings)
+        _by_pattern(text, scans, pattern) if pattern else _by_ids(text, scans, source.scan_kind, findings)
     )
     for row, paths in zip(table[ROW], matches, strict=True):
         if len({_RUN.sub("", stem(path)) for path in paths}) > 1:
@@ -82,7 +83,7 @@ def _owners(path: str, phrases: list[tuple[str, int, int]], subjects: set[str]) 
     }
 
 
-def _by_ids(table: pd.DataFrame, scans: list[str], modality: str, findings: Findings) -> list[list[str]]:
+def _by_ids(table: pd.DataFrame, scans: list[str], modality: Modality, findings: Findings) -> list[list[str]]:
     """Among a subject's scans take those with the row's scan ID, or else its session or date, in the path."""
     subjects, theirs, by_scan_id = set(table.subject), defaultdict(list), defaultdict(list)
     scan_ids = set(table.get("scan_id", ()))
@@ -119,7 +120,7 @@ def _by_ids(table: pd.DataFrame, scans: list[str], modality: str, findings: Find
     return matches
 
 
-def _may_be(path: str, subject: str, session: str, modality: str) -> bool:
+def _may_be(path: str, subject: str, session: str, modality: Modality) -> bool:
     """Folders above the subject's do not count, nor do IDs: PD may be a group, and T2 a time point."""
     if not is_other_contrast(path, modality):
         return True

@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from ....preprocessing import Modality
 from ...store import MANIFEST
 
 IMAGE_SUFFIX = re.compile(r"\.((nii|hdr|img)(\.gz)?|mgz|mgh)$", re.IGNORECASE)
@@ -17,20 +18,6 @@ _NEVER = (
     "t2w?|t2star|pd|flair|bold|(rs)?fmri|asl|pet|field.?map(ping)?|locali[sz]er|scout|survey"
     "|b1.calibration|calibration|(brain|deface)?mask|a?seg"
 )
-_FROM_TENSORS = "md|rd|adc|trace|colfa|[lv][123]|s0|mo|tensor"
-_OTHER_CONTRASTS = {
-    modality: re.compile(rf"(?<![a-z])({_NEVER}|{others})(?![a-z])", re.IGNORECASE)
-    for modality, others in {
-        "t1w": "dwi|dti",
-        "fa": f"t1w?|mprage|{_FROM_TENSORS}",
-        "dwi": f"t1w?|mprage|fa|{_FROM_TENSORS}",
-    }.items()
-}
-_BIDS_ENDINGS = {
-    modality: re.compile(rf"(?!.*_part-(phase|real|imag)).*_({ending})", re.IGNORECASE)
-    for modality, ending in {"t1w": "t1w?", "fa": "fa|(param|desc)-fa_.*", "dwi": "dwi"}.items()
-}
-NAMES = {"t1w": "T1-weighted", "fa": "FA", "dwi": "diffusion"}
 _NOT_RAW = ("derivatives", "sourcedata")
 _FILES_TRIED_FOR_DICOM = 3
 
@@ -39,9 +26,9 @@ def stem(name: str) -> str:
     return IMAGE_SUFFIX.sub("", name)
 
 
-def is_other_contrast(name: str, modality: str) -> bool:
+def is_other_contrast(name: str, modality: Modality) -> bool:
     """Tell whether a file's or a series' name says that it is not of this modality."""
-    return _OTHER_CONTRASTS[modality].search(name) is not None
+    return bool(re.search(rf"(?<![a-z])({_NEVER}|{modality.other_contrasts})(?![a-z])", name, re.IGNORECASE))
 
 
 def is_dicom(path: Path) -> bool:
@@ -51,7 +38,7 @@ def is_dicom(path: Path) -> bool:
         return path.suffix.lower() in (".dcm", ".ima") or file.read(132)[128:] == b"DICM"
 
 
-def find_scans(root: Path, modality: str) -> list[str]:
+def find_scans(root: Path, modality: Modality) -> list[str]:
     """Return the image files and DICOM folders under `root`, relative to it. A pair is named by its hdr.
 
     Hidden files, derivatives, lne's own output and BIDS files of other modalities are passed over.
@@ -75,12 +62,13 @@ def _may_hold_scans(folder: Path) -> bool:
     )
 
 
-def _images(files: list[str], modality: str) -> list[str]:
+def _images(files: list[str], modality: Modality) -> list[str]:
+    wanted = re.compile(rf"(?!.*_part-(phase|real|imag)).*_({modality.bids_ending})", re.IGNORECASE)
     headers = {stem(name) for name in files if re.search(r"\.hdr(\.gz)?$", name, re.IGNORECASE)}
     return [
         name
         for name in files
         if (suffix := IMAGE_SUFFIX.search(name))
         and not (suffix[0].lower().startswith(".img") and stem(name) in headers)
-        and (_BIDS_ENDINGS[modality].fullmatch(stem(name)) or not BIDS_NAME.fullmatch(stem(name)))
+        and (wanted.fullmatch(stem(name)) or not BIDS_NAME.fullmatch(stem(name)))
     ]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from ....preprocessing import T1W, Modality
 from ...errors import RefusalError
 from ..findings import ROW, Findings, first_few
 from ..scanners import SERIAL_NAMES, known, serial_hash, without_serials
@@ -42,24 +43,11 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def _roles(usual: dict[str, str]) -> dict[str, list[set[str]]]:
+def _roles(usual: Mapping[str, str]) -> dict[str, list[set[str]]]:
     return {role: [{key(role)}, *(set(g.split()) for g in names.split("|"))] for role, names in usual.items()}
 
 
 ROLES = _roles(_USUAL)
-_ANY_IMAGE = "imagepath imagefile path filepath filename file nifti"
-_DIFFUSION = {
-    "image": f"dwi dwipath dwifile dti diffusion | {_ANY_IMAGE}",
-    "bval": "bvals bvalpath bvalfile",
-    "bvec": "bvecs bvecpath bvecfile",
-    "t1w": "t1 t1path t1wpath anat",
-    "phase_encoding": "phaseencodingdirection phaseencodingaxis pedir",
-}
-ROLES_BY_MODALITY = {
-    "t1w": ROLES,
-    "fa": ROLES | _roles({"image": f"{_ANY_IMAGE} | fa famap fapath fafile"}),
-    "dwi": ROLES | _roles(_DIFFUSION),
-}
 _ROLE_OF = {name: role for role, groups in ROLES.items() for group in groups for name in group}
 
 
@@ -80,18 +68,14 @@ class Choices(NamedTuple):
     columns: Mapping[str, str]
     date_order: str | None
     option: str = "--"
-    modality: str = "t1w"
+    modality: Modality = T1W
     encoding: str | None = None
 
     @property
     def roles(self) -> dict[str, list[set[str]]]:
-        return ROLES_BY_MODALITY[self.modality]
+        return ROLES | _roles(self.modality.columns)
 
     def check(self) -> None:
-        if self.modality not in ROLES_BY_MODALITY:
-            raise RefusalError(
-                f"--modality is {self.modality!r}; choose from {', '.join(ROLES_BY_MODALITY)}."
-            )
         if unknown := [role for role in self.columns if role not in self.roles]:
             raise RefusalError(
                 f"{self.option}column knows no {unknown[0]!r}. Choose from {', '.join(self.roles)}."

@@ -1,0 +1,1 @@
+"""When each scan was taken, and which scans are one visit."""

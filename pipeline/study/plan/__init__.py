@@ -1,0 +1,1 @@
+"""A study before any work: its cohort, targets, split and budget."""

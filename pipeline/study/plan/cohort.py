@@ -9,20 +9,17 @@ from monai.data import Dataset
 from ...cohort import (
     DIGEST_COLUMNS,
     FORECAST_IMAGE,
-    AnySource,
+    AnyCohort,
     column_named,
     is_repeat,
     left_out_phrase,
     non_missing,
     pairs_of,
-    read_source,
 )
-from ...dataset import LoadVolumed, read_volume, required_recipe, with_alignment
+from ...dataset import LoadVolumed, VolumeSet, fingerprint, people_of, read_volume
 from ...errors import RefusalError
-from ...model import fingerprint
-from ...runtime import console
+from ...runtime import logger
 from ...store import digest
-from ...train import people_of
 
 SEX = ("sex", "gender", "ptgender", "m/f")
 
@@ -105,14 +102,13 @@ def plain(cells: pd.Series) -> pd.Series:
     return text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
-def read_cohort(source: AnySource, min_interval_days: float, across_scanners: bool) -> StudyCohort:
-    table = read_source(source).sort_values("subject", kind="stable").reset_index(drop=True)
-    recipe = required_recipe(list(table.image), source)
-    table = with_alignment(table, recipe)
+def read_cohort(source: AnyCohort, min_interval_days: float, across_scanners: bool) -> StudyCohort:
+    volumes = VolumeSet.of(source)
+    table, recipe = volumes.scans.sort_values("subject", kind="stable", ignore_index=True), volumes.recipe
     scans = table[~is_repeat(table)].reset_index(drop=True)
     pairs = pairs_of(scans, min_interval_days, across_scanners)
     if (pairs.left_out != "").any():
-        console.print(f"Left out: {left_out_phrase(pairs, min_interval_days)}.")
+        logger.info(f"Left out: {left_out_phrase(pairs, min_interval_days)}.")
     pairs = pairs[pairs.left_out == ""].drop(columns="left_out").reset_index(drop=True)
     if pairs.empty:
         raise RefusalError(f"No subject in {source} has a usable pair of visits, which pretraining needs.")

@@ -11,9 +11,8 @@ import pandas as pd
 from ...bundle import WEIGHTS
 from ...cohort import DIGEST_COLUMNS, PAIRING_COLUMNS, first_few, write_table
 from ...errors import RefusalError
-from ...model import TrainedModel, paces, read_encoder, typical_pace
+from ...model import Model, paces, read_encoder, typical_pace
 from ...store import file_digest, write_json
-from ...train import trained_on
 from ..run.work import Job
 from .cohort import StudyCohort
 from .folder import CONTROLS, EVERYONE, FOLDS, MODEL, PRETRAINED, UNTRAINED, VOXELS, Place, stored_methods
@@ -22,11 +21,11 @@ from .splits import TRAINING, VALIDATION, folds_of, sides_of
 from .targets import Task
 
 
-def pretrained_name(model: TrainedModel) -> str:
-    return PRETRAINED + file_digest(model.weights)[:8]
+def pretrained_name(model: Model) -> str:
+    return PRETRAINED + model.digest[:8]
 
 
-def final_method(out: Path, methods: Sequence[str], model: TrainedModel | None) -> str | None:
+def final_method(out: Path, methods: Sequence[str], model: Model | None) -> str | None:
     """Return the final model's method: the first that was asked for and learns, or else the pretrained one.
 
     A command that only adds other methods to a study leaves its final model's method as it is.
@@ -81,11 +80,11 @@ class Design:
             table = scans.assign(validation=(own == VALIDATION).astype(int))[own != fold]
             write_table(table, self.place(fold, "").table)
 
-    def require_unseen(self, model: TrainedModel) -> None:
+    def require_unseen(self, model: Model) -> None:
         """Refuse a model of other volumes than these, or one that trained on a subject who is tested."""
         model.require_recipe(self.cohort.recipe)
         people = self.cohort.people
-        seen = people.subject[trained_on(people, model) & people.subject.map(self.split).isin(self.folds)]
+        seen = people.subject[model.was_trained_on(people) & people.subject.map(self.split).isin(self.folds)]
         if len(seen):
             raise RefusalError(
                 f"{model.folder} was trained on {seen.nunique()} subjects that this study would test it on: "
@@ -93,7 +92,7 @@ class Design:
                 "--pretrained, and the study pretrains in each fold."
             )
 
-    def keep_unit_of(self, model: TrainedModel) -> None:
+    def keep_unit_of(self, model: Model) -> None:
         """Store a pretrained model's unit of pace, which later reports need when they are not given it."""
         unit = {"year": model.year, "reference": model.heads.reference if model.heads else ""}
         write_json(self.out / FOLDS / f"{pretrained_name(model)}.json", unit)
@@ -123,7 +122,7 @@ class Design:
         return Unit(theirs / everyones, self.age.target.reference) if theirs and everyones else unit
 
     def jobs(
-        self, tasks: Sequence[Task], methods: Sequence[str], model: TrainedModel | None, finetune: bool
+        self, tasks: Sequence[Task], methods: Sequence[str], model: Model | None, finetune: bool
     ) -> list[Job]:
         """Return a job for the final model, for each method and fold, and for the controls."""
         cohort, epochs = self.cohort, self.settings.finetune_epochs if finetune else 0

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from ....models import Encoder, Method, build_method, cluster_counts, method_names
+from ....preprocessing import T1W
 from ...bundle import build_parts, check_device, check_kinds, packaged_config
 from ...errors import RefusalError
 from ...train import method_defaults, unused_settings
@@ -77,7 +78,11 @@ class Settings:
         try:
             cluster_counts(1, self["subjects_per_cluster"])
             with torch.random.fork_rng([]):
-                return build_method(name, Encoder(), self.values)
+                return build_method(
+                    name,
+                    Encoder(),
+                    self.values | {"histogram_levels": T1W.histogram_levels, "pretrained": False},
+                )
         except (TypeError, ValueError) as error:
             raise RefusalError(f"A setting cannot be used: {error}.") from error
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ...cohort import ROLES, ROW, Findings, NoHeaderError, first_few, key, read_table, write_table
 from ...errors import RefusalError
-from ...runtime import console
+from ...runtime import logger
 from .cohort import plain
 from .splits import TRAINING, VALIDATION
 
@@ -59,5 +59,5 @@ def read_split(path: Path, subjects: pd.Index) -> pd.Series:
         findings.problems.append(f"These subjects of the cohort have no row: {first_few(lacking)}.")
     findings.refuse_problems(path, PROBLEMS_SHOWN)
     if others := who[~who.isin(ours)].unique().tolist():
-        console.print(f"{path.name} has subjects that the cohort lacks: {first_few(others)}.")
+        logger.info(f"{path.name} has subjects that the cohort lacks: {first_few(others)}.")
     return folds.groupby(who).first()[ours].set_axis(subjects).astype(str)

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ...cohort import first_few
+from ...dataset import linked
 from ...errors import RefusalError
-from ...train import MIN_SUBJECTS, linked
+from ...train import MIN_SUBJECTS
 from .cohort import StudyCohort
 from .targets import Task
 

@@ -1,0 +1,1 @@
+"""A study's jobs: pretraining, heads, controls and the final model."""

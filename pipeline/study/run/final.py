@@ -1,6 +1,7 @@
 """The study's final model: an encoder that saw every subject, with heads whose errors come from the folds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,35 +11,24 @@ from sklearn.metrics import roc_auc_score
 
 from ....bundles import PACKAGED
 from ....models import method_names
-from ....preprocessing import MODALITIES
-from ...bundle import (
-    CARD,
-    FINGERPRINTS,
-    HEADS,
-    LICENCE,
-    METADATA,
-    WEIGHTS,
-    packaged_config,
-    parts_of,
-    with_data_source,
-)
+from ...bundle import CARD, LICENCE, METADATA, packaged_config, parts_of, with_data_source
 from ...cohort import write_table
+from ...dataset import HASHES
 from ...model import (
     CHECKPOINT,
     Field,
     Heads,
     Label,
     Linear,
+    Model,
     Number,
-    TrainedModel,
     as_bytes,
     pair_inputs,
     read_tensors,
-    write_model,
 )
 from ...report import Arrows, components, rendered
 from ...store import as_json
-from ...train import HASHES, PAIRS_SHOWN
+from ...train import PAIRS_SHOWN
 from ..plan.design import Design
 from ..plan.folder import EVERYONE, MODEL
 from ..plan.targets import SUBJECT_LABEL, Task
@@ -64,7 +54,7 @@ class FinalModel:
     """
 
     def __init__(
-        self, design: Design, method: str, model: TrainedModel, tasks: Sequence[Task], units: pd.Series
+        self, design: Design, method: str, model: Model, tasks: Sequence[Task], units: pd.Series
     ) -> None:
         self.design, self.method, self.model, self.units = design, method, model, units
         self.z = np.array(design.place(EVERYONE, method).z(), float)
@@ -174,10 +164,10 @@ class FinalModel:
     def write(self) -> None:
         """Write the bundle, which holds no scan, path or ID, and the table that its scores come from."""
         out, cohort = self.design.out, self.design.cohort
-        model, what = self.model, MODALITIES[self.model.modality]
-        files = self._bundle() | model.terms()
+        model, what = self.model, self.model.modality.plural
+        files = self._bundle()
         files[METADATA] = with_data_source(
-            files[METADATA], what, is_simulated=self.heads.is_simulated, has_terms=LICENCE in files
+            files[METADATA], what, is_simulated=self.heads.is_simulated, has_terms=bool(model.licence)
         )
         files[CARD] = rendered(
             "model_card.md",
@@ -188,17 +178,15 @@ class FinalModel:
             scans=len(cohort.scans),
             heads=self.heads,
             scores=self.scores,
-            has_terms=LICENCE in files,
+            has_terms=bool(model.licence),
         ).encode()
         seen = {use: hashes for use, hashes in model.fingerprints.items() if use != "heads"}
         rest = set(cohort.people[HASHES].to_numpy().flat).difference([""], *seen.values())
-        files[FINGERPRINTS] = as_json(seen | {"heads": sorted(rest)})
-        files |= {WEIGHTS: model.weights.read_bytes(), HEADS: self.heads.as_bytes()}
         if (model.folder / CHECKPOINT).exists():
             # Saved anew, so that it holds nothing but tensors and plain values.
             files[CHECKPOINT] = as_bytes(read_tensors(model.folder / CHECKPOINT))
-        write_model(out / MODEL, files, model.manifest)
-        for name in {CHECKPOINT, LICENCE} - files.keys():
+        replace(model, heads=self.heads, fingerprints=seen | {"heads": sorted(rest)}).save(out / MODEL, files)
+        for name in {CHECKPOINT, *([] if model.licence else [LICENCE])} - files.keys():
             (out / MODEL / name).unlink(missing_ok=True)
         columns = ["head", "fold", "subject", "session", "true", "predicted", "covered"]
         write_table(pd.concat(self.unseen).reindex(columns=columns), out / CHECKS)

@@ -21,7 +21,7 @@ from ...runtime import (
     WorkerLostError,
     Workers,
     available_bytes,
-    console,
+    logger,
     refusing_out_of_memory,
     time_left,
 )
@@ -148,7 +148,7 @@ def run_jobs(
     """Print a time estimate and run what is not done. Return the jobs that failed, each with the cause."""
     waiting = [job for job in jobs if not job.is_done]
     if len(waiting) < len(jobs):
-        console.print(f"Reusing {len(jobs) - len(waiting)} of {len(jobs)} jobs, which are finished.")
+        logger.info(f"Reusing {len(jobs) - len(waiting)} of {len(jobs)} jobs, which are finished.")
     if not waiting:
         return {}
     failures, busy = {}, min(pool.size, len(waiting))
@@ -161,7 +161,7 @@ def run_jobs(
     costs = [Cost(job, cohort, split, settings, rates) for job in waiting]
     total = sum(cost.left() for cost in costs)
     estimate = timedelta(minutes=math.ceil(max(total / busy, *(cost.left() for cost in costs)) / 60))
-    console.print(
+    logger.info(
         f"Estimated time: about {estimate}, less if fine-tuning stops early. "
         f"{len(waiting)} jobs, {busy} at a time, on {machine.device}."
     )
@@ -181,5 +181,5 @@ def run_jobs(
                 news += f" Failed: {name}: {failures[name]}"
         left = sum(cost.left() for cost in running.values())
         expected = time_left(time.monotonic() - start, total - left, left) if left < total else estimate
-        console.print(f"Jobs: {len(waiting) - len(running)}/{len(waiting)}, {expected} left.{news}")
+        logger.info(f"Jobs: {len(waiting) - len(running)}/{len(waiting)}, {expected} left.{news}")
     return failures

@@ -12,14 +12,14 @@ import torch
 from monai.networks.utils import eval_mode
 from threadpoolctl import threadpool_limits
 
-from ....models import Encoder
+from ....models import SCANS_AT_ONCE, Encoder
 from ...bundle import WEIGHTS
 from ...dataset import read_volume
 from ...errors import RefusalError
 from ...model import read_encoder, read_tensors, write_tensors
 from ...runtime import console
 from ...store import replacing
-from ...train import BYTES_PER_VOLUME, GIB, SCANS_AT_ONCE, train
+from ...train import BYTES_PER_VOLUME, GIB, train
 from ..plan.folder import FINETUNED, FROZEN, VOXELS, Place
 from ..plan.targets import Task
 from .controls import voxels

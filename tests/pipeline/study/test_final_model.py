@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from lne.bundles import PACKAGED
-from lne.pipeline.model import TrainedModel
+from lne.pipeline.model import Model
 from lne.pipeline.study import job
 from lne.pipeline.study.plan.design import final_method, pretrained_name
 from lne.pipeline.study.plan.settings import chosen_methods
@@ -27,7 +27,7 @@ QUICK = ["--folds", 2, "--epochs", 1, "--batch-size", 8, "--frozen-only", "--wor
     ],
 )
 def test_the_first_method_typed_is_shipped_and_never_an_untrained_one(tmp_path, typed, with_model, shipped):
-    starter = TrainedModel("starter")
+    starter = Model.load("starter")
     found = final_method(tmp_path, chosen_methods(typed), starter if with_model else None)
     assert found == (pretrained_name(starter) if shipped == "pretrained" else shipped)
 

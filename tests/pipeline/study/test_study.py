@@ -16,7 +16,7 @@ from monai.bundle import run
 from scipy.special import expit
 from sklearn import metrics
 
-from lne.pipeline.model import TrainedModel
+from lne.pipeline.model import Model
 from lne.pipeline.predict import predict
 from lne.pipeline.study import study
 
@@ -129,7 +129,7 @@ def test_changing_the_test_subjects_scans_and_labels_changes_no_weight_and_nor_d
             torch.testing.assert_close(ours[part], theirs[part], rtol=0, atol=0)
     ours, theirs = (torch.load(folder / "folds/1/lne/run/models/model.pt") for folder in (out, finished))
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
-    assert TrainedModel(out / "folds/1/lne/run").year == 1
+    assert Model.load(out / "folds/1/lne/run").year == 1
     assert not torch.equal(stored(out)[-1]["encoder"]["blocks.0.conv.weight"], ours["blocks.0.conv.weight"])
 
 
@@ -146,8 +146,8 @@ def test_a_later_target_and_model_reuse_the_folder_and_join_its_results(
     status, _, errors = lne("study", cohort, out, *more[:5], stranger, more[6], *BUDGET, "--folds", 2)
     assert status == 0, errors
     assert stamps(out).items() > before.items()
-    assert set(TrainedModel(out / "model").heads.labels) == {
-        *TrainedModel(finished / "model").heads.labels,
+    assert set(Model.load(out / "model").heads.labels) == {
+        *Model.load(finished / "model").heads.labels,
         "sex",
     }
     results, earlier = table(out, "results.csv"), table(finished, "results.csv")
@@ -246,7 +246,7 @@ def test_the_final_model_holds_no_id_or_path_and_predicts_every_target(lne, fini
         ], path
     assert lne("predict", shared, cohort, tmp_path / "out")[0] == 0
     found, unseen = table(tmp_path / "out", "predictions.csv"), table(finished, "tables/final_model.csv")
-    head = TrainedModel(shared).heads.labels["diagnosis"].of_scan
+    head = Model.load(shared).heads.labels["diagnosis"].of_scan
     lone = np.load(finished / "folds/all/lne/z.npy")[found.pace.isna()]
     np.testing.assert_allclose(
         found[f"probability_diagnosis_{HOSTILE}"][found.pace.isna()], expit(head(lone)), atol=1e-3
