@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sys
 from dataclasses import replace
@@ -23,6 +24,21 @@ from lne.pipeline.train import train
 ROOT = Path(__file__).parent.parent
 # Two workers then have one thread each, as on a cluster, whatever the machine.
 os.environ["LOKY_MAX_CPU_COUNT"] = "2"
+
+
+QUICK_FILES = re.compile(
+    r"test_(axis|bids|clustering|cohort|design|diagnoses|dicom|few_subjects|flow|histograms|imports|layouts"
+    r"|losses|methods|missing_codes|nifti|pairs|report|sampling|scan_identity|scanners|statistics"
+    r"|table_files)"
+)
+COSTLY_FIXTURES = {"raw", "model", "model_with_axis", "dask", "browser"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if QUICK_FILES.fullmatch(item.path.stem) and COSTLY_FIXTURES.isdisjoint(item.fixturenames):
+            item.add_marker("quick")
 
 
 @pytest.fixture(autouse=True)

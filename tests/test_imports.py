@@ -1,42 +1,39 @@
-import ast
+"""`lint-imports` holds the layers. These hold what it cannot say."""
+
 import subprocess
 import sys
-from importlib.util import resolve_name
-from pathlib import Path
 
+import grimp
 import pytest
 
-ROOT = Path(__file__).parent.parent
-FORBIDDEN = {
-    "preprocessing": ("lne.models", "lne.pipeline", "lne.bundles", "pandas"),
-    "models": ("lne.preprocessing", "lne.pipeline", "lne.bundles", "pandas", "pathlib", "nibabel"),
-}
+
+def package_of(module):
+    """Each folder of the pipeline is a package of its own."""
+    parts = module.split(".")
+    return ".".join(parts[: 3 if parts[1] == "pipeline" else 2])
 
 
-def imported(source, package):
-    for node in ast.walk(ast.parse(source)):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{base}.{alias.name}" for alias in node.names)
+def test_a_package_is_imported_through_its_init_alone():
+    graph = grimp.build_graph("lne.pipeline", "lne.preprocessing", "lne.models", cache_dir=None)
+    imports = [
+        (importer, module)
+        for importer in graph.modules
+        for module in graph.find_modules_directly_imported_by(importer)
+    ]
+    across = [
+        (importer, module) for importer, module in imports if package_of(importer) != package_of(module)
+    ]
+    assert len(across) > 100
+    assert [pair for pair in across if pair[1] != package_of(pair[1])] == []
 
 
-def test_relative_and_nested_imports_are_seen():
-    source = "from .. import pipeline\ndef f():\n    from ..preprocessing.scan import like"
-    assert list(imported(source, "lne.models")) == ["lne.pipeline", "lne.preprocessing.scan.like"]
-
-
-@pytest.mark.parametrize("folder", FORBIDDEN)
-def test_imports_run_one_way(folder):
-    files = list((ROOT / folder).rglob("*.py"))
-    assert files
-    for path in files:
-        package = ".".join(["lne", *path.parent.relative_to(ROOT).parts])
-        wrong = [name for name in imported(path.read_bytes(), package) if name.startswith(FORBIDDEN[folder])]
-        assert not wrong, path
-
-
-def test_the_command_line_loads_no_heavy_library():
-    code = "import sys, lne.pipeline.cli; print(*{'torch', 'numpy', 'pandas', 'monai'} & set(sys.modules))"
+@pytest.mark.parametrize(
+    ("module", "heavy"),
+    [
+        ("lne.pipeline.cli", {"torch", "numpy", "pandas", "monai"}),
+        ("lne.pipeline.cohort", {"torch", "monai"}),
+    ],
+)
+def test_what_must_answer_at_once_loads_no_heavy_library(module, heavy):
+    code = f"import sys, {module}; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

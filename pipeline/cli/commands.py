@@ -1,299 +1,231 @@
 """The `lne` command. Each job is imported when it is asked for, so that `--help` answers at once."""
 
-import json
 import shlex
 import sys
-import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer import Argument, Option
+import click
+from click import FloatRange, IntRange, argument, option
 
 from ...preprocessing import T1W
 from ..errors import RefusalError
-from ..runtime import logger, refusing_out_of_memory
-from .source_options import reads_source
+from ..runtime import logger, refusing_out_of_memory, warm_up
+from . import options as shared
+from .options import PATH, listed, lower_case, take_settings, take_source
 
 FAILURES_SHOWN = 10
 
-app = typer.Typer(
-    help="Learn brain age and the pace of ageing from longitudinal MRI, without labels.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
 
-SourcePath = Annotated[
-    Path, Argument(help="A table, a BIDS, ADNI or preprocessed folder, a folder of scans, or one scan.")
-]
-Out = Annotated[Path, Argument(help="A new folder, or the one in which this command stopped.")]
-Workers = Annotated[
-    int | None, Option(min=1, help="Processes to use. By default one a core, memory allowing.")
-]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")]
-ModelPath = Annotated[Path, Argument(help="A folder that `lne train` wrote, a study's model, or starter.")]
-BatchSize = Annotated[int | None, Option(min=2, help="Pairs in a step.")]
-Seed = Annotated[int | None, Option(min=0, help="Decides the split, the weights and the batches.")]
-Overrides = Annotated[
-    list[str] | None, Option("--set", metavar="ID=VALUE", help="Any other setting of the train config.")
-]
+@click.group()
+def lne() -> None:
+    """Learn brain age and the pace of ageing from longitudinal MRI, without labels.
+
+    A SOURCE is a table, a BIDS, ADNI or preprocessed folder, a folder of scans, or one scan. DATA is a folder
+    that `lne preprocess` wrote. A MODEL is a folder that `lne train` wrote, a study's model, or starter.
+    OUT is a new folder, or the one in which that command stopped.
+    """
 
 
-def _end(wrote: str, then: Iterable[object] = (), failures: dict[str, str] | None = None) -> None:
+def main() -> None:
+    """Run the command line. A refusal or a full disk ends it with a message and the exit status 2."""
+    try:
+        with refusing_out_of_memory("Run it again with more free memory."):
+            lne()
+    except RefusalError as error:
+        logger.error(f"lne: {error}")
+    except OSError as error:
+        logger.error(f"lne: {error}. Finished work is kept: put that right and run the command again.")
+    sys.exit(2)
+
+
+def _end(wrote: str, then: Iterable[object] = (), failures: Mapping[str, str] | None = None) -> None:
     """Name what failed, what was written and the next command. Exit with 1 if anything failed."""
-    failures = failures or {}
-    for name, reason in list(failures.items())[:FAILURES_SHOWN]:
-        logger.warning(f"Failed: {name}: {reason}")
-    if len(failures) > FAILURES_SHOWN:
-        logger.warning(f"Failed: {len(failures) - FAILURES_SHOWN} more")
+    lines = [f"{name}: {reason}" for name, reason in (failures or {}).items()]
+    if len(lines) > FAILURES_SHOWN:
+        lines[FAILURES_SHOWN:] = [f"{len(lines) - FAILURES_SHOWN} more"]
+    for line in lines:
+        logger.warning(f"Failed: {line}")
     logger.info(f"Wrote {wrote}")
     if then:
         logger.info(f"Next: {shlex.join(map(str, then))}")
-    raise typer.Exit(1 if failures else 0)
+    sys.exit(1 if lines else 0)
 
 
-def _as_option(modality: str) -> list[str]:
-    return [] if modality == T1W.name else ["--modality", modality]
+def _preprocess_command(source: Path, modality: str) -> list[str]:
+    command = ["lne", "preprocess", str(source), "DATA"]
+    return command if modality == T1W.name else [*command, "--modality", modality]
 
 
-def _failures(qc: Any) -> dict[str, str]:
+def _failed_scans(qc: Any) -> dict[str, str]:
     failed = qc[qc.status == "failed"] if "status" in qc else qc[:0]
     return {f"{row.subject!r} session {row.session!r}": row.reason for row in failed.itertuples()}
 
 
-@app.command()
-def demo(out: Out, workers: Workers = None) -> None:
+@lne.command()
+@argument("out", type=PATH)
+@shared.workers
+def demo(out: Path, workers: int | None) -> None:
     """Run every stage on a small simulated cohort. Needs no data."""
-    from .demo import demo
+    from .demo import run_demo
 
-    qc = demo(out, workers=workers)
+    qc = run_demo(out, workers=workers)
     wrote = f"{out / 'arrows.png'} and {out / 'study/report.html'}, from simulated scans."
-    _end(wrote, ["lne", "preprocess", "YOUR_COHORT.csv", "DATA"], _failures(qc))
+    _end(wrote, ["lne", "preprocess", "YOUR_COHORT.csv", "DATA"], _failed_scans(qc))
 
 
-@app.command()
-@reads_source
-def simulate(
-    out: Out,
-    source: Annotated[Path | None, Option("--from", help="Age these real heads, not the template.")] = None,
-    subjects: Annotated[
-        int | None, Option(min=1, max=100_000, help="By default 40, or every real head.")
-    ] = None,
-    visits: Annotated[int, Option(min=1, max=12, help="Scans of each subject.")] = 3,
-    seed: Annotated[int, Option(min=0, help="The same seed gives the same cohort.")] = 0,
-    spacing: Annotated[
-        float | None, Option(min=1, max=4, help="Made heads' voxel in mm. By default 2.")
-    ] = None,
-    workers: Workers = None,
-    modality: str = T1W.name,
-) -> None:
+@lne.command()
+@argument("out", type=PATH)
+@option("--from", "heads", type=PATH, metavar="SOURCE", help="Age these real heads, not the template.")
+@option("--subjects", type=IntRange(1, 100_000), help="By default 40, or every real head.")
+@option("--visits", type=IntRange(1, 12), default=3, show_default=True, help="Scans of each subject.")
+@option("--seed", type=IntRange(0), default=0, help="The same seed gives the same cohort.")
+@option("--spacing", type=FloatRange(1, 4), help="Made heads' voxel in mm. By default 2.")
+@shared.workers
+@shared.reading
+def simulate(out: Path, heads: Path | None, modality: str | None, **options: Any) -> None:
     """Write a raw longitudinal cohort with known truth."""
-    from ..cohort import announce
+    from ..cohort import Source, announce
     from ..simulate import simulate
 
-    heads = source and announce(source, raw=True)
-    settings: dict[str, Any] = {"subjects": subjects, "visits": visits, "seed": seed, "spacing": spacing}
-    failures = simulate(out, source=heads, modality=modality, workers=workers, **settings)
-    _end(
-        f"simulated scans, cohort.csv and truth.csv to {out}.",
-        ["lne", "preprocess", out, "DATA", *_as_option(modality)],
-        failures,
+    source, modality = take_source(heads or out, options), modality or T1W.name
+    if heads is None and source != Source(out):
+        raise RefusalError("The options that say how to read a cohort need --from.")
+    failures = simulate(
+        out, source=announce(source, raw=True) if heads else None, modality=modality, **options
     )
+    _end(f"simulated scans, cohort.csv and truth.csv to {out}.", _preprocess_command(out, modality), failures)
 
 
-@app.command()
-@reads_source
-def cohort(
-    source: SourcePath,
-    output: Annotated[
-        Path | None, Option("--output", "-o", help="Write the table here, not to stdout.")
-    ] = None,
-    no_images: Annotated[bool, Option("--no-images", help="Check the table alone.")] = False,
-) -> None:
+@lne.command()
+@argument("path", metavar="SOURCE", type=PATH)
+@option("--output", "-o", type=PATH, metavar="FILE", help="Write the table here, not to stdout.")
+@option("--no-images", is_flag=True, help="Check the table alone.")
+@shared.reading
+def cohort(path: Path, output: Path | None, no_images: bool, **options: Any) -> None:
     """Check a cohort, and print its canonical table."""
-    from ..cohort import Source, as_csv, check, save
+    from ..cohort import as_csv, check, save
 
+    source = take_source(path, options)
     table, missing = check(source, images=not no_images)
     if output is None:
-        typer.echo(as_csv(table).encode(), nl=False)
+        click.echo(as_csv(table).encode(), nl=False)
     else:
         save(table, output, source)
         logger.info(f"Wrote {output}")
         if (table.image != "").any():
-            then = ["lne", "preprocess", str(output), "DATA", *_as_option(Source.of(source).modality)]
-            logger.info(f"Next: {shlex.join(then)}")
-    raise typer.Exit(1 if missing else 0)
+            logger.info(f"Next: {shlex.join(_preprocess_command(output, source.modality))}")
+    sys.exit(1 if missing else 0)
 
 
-@app.command()
-@reads_source
-def preprocess(
-    source: SourcePath,
-    out: Out,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-    alignment: Annotated[
-        str, Option(help="subject: align a subject's visits together. scan: each alone, as in the paper.")
-    ] = "subject",
-    recipe: Annotated[
-        str, Option(help="fast, or ants: each tool's defaults at full resolution, to match other studies.")
-    ] = "fast",
-    skip: Annotated[
-        list[str] | None,
-        Option(metavar="STEPS", help="What the scans have already had: denoise, bias, strip, register."),
-    ] = None,
-    template: Annotated[Path | None, Option(help="Register to this image, not to ICBM152.")] = None,
-    timeout: Annotated[
-        float | None, Option(min=0.01, metavar="MINUTES", help="For one scan. By default 10, or 90 for ants.")
-    ] = None,
-) -> None:
+@lne.command()
+@argument("path", metavar="SOURCE", type=PATH)
+@argument("out", type=PATH)
+@option(
+    "--alignment",
+    default="subject",
+    help="subject, the default: align a subject's visits together. scan: each alone, as in the paper.",
+)
+@option(
+    "--recipe",
+    default="fast",
+    help="fast, the default, or ants: each tool's defaults at full resolution, to match other studies.",
+)
+@option(
+    "--skip", multiple=True, metavar="STEPS", help="What the scans have had: denoise, bias, strip, register."
+)
+@option("--template", type=PATH, metavar="FILE", help="Register to this image, not to ICBM152.")
+@option(
+    "--timeout", type=FloatRange(0.01), metavar="MINUTES", help="For one scan. By default 10; 90 for ants."
+)
+@shared.workers
+@shared.scheduler
+@shared.reading
+def preprocess(path: Path, out: Path, skip: tuple[str, ...], **options: Any) -> None:
     """Turn raw T1-weighted scans, FA maps or diffusion series into 64³ volumes, and judge each."""
     from ..cohort import announce
     from ..preprocess import preprocess
 
-    steps = [step.strip().lower() for given in skip or [] for step in given.split(",")]
-    qc = preprocess(
-        announce(source, raw=True),
-        out,
-        recipe=recipe,
-        alignment=alignment,
-        skip=steps,
-        template=template,
-        workers=workers,
-        scheduler=scheduler,
-        timeout=timeout,
-    )
+    cohort = announce(take_source(path, options), raw=True)
+    qc = preprocess(cohort, out, skip=listed(skip), **options)
     counts = ", ".join(f"{(qc.status == status).sum()} {status}" for status in ("ok", "flagged", "failed"))
-    _end(
-        f"volumes, cohort.csv, qc.csv and report.html to {out}: {counts}.",
-        ["lne", "train", out, "MODEL"],
-        _failures(qc),
-    )
+    wrote = f"volumes, cohort.csv, qc.csv and report.html to {out}: {counts}."
+    _end(wrote, ["lne", "train", out, "MODEL"], _failed_scans(qc))
 
 
-def _override(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise RefusalError(f"--set {text} has no value. Write it as --set learning_rate=1e-4.")
-    try:
-        return key, json.loads(value.lower())
-    except ValueError:
-        return key, value
-
-
-def _settings(overrides: list[str] | None, **options: Any) -> dict[str, Any]:
-    return dict(map(_override, overrides or [])) | {k: v for k, v in options.items() if v is not None}
-
-
-@app.command()
-def train(
-    data: Annotated[Path, Argument(help="A folder that `lne preprocess` wrote.")],
-    out: Out,
-    method: Annotated[str | None, Option(help="lne, or a baseline or ablation such as ae or lssl.")] = None,
-    epochs: Annotated[
-        int | None, Option(min=1, help="How many in all; raise it to train a run further.")
-    ] = None,
-    batch_size: BatchSize = None,
-    seed: Seed = None,
-    init: Annotated[
-        Path | None, Option(metavar="MODEL", help="Start from this encoder, or from starter.")
-    ] = None,
-    overrides: Overrides = None,
-) -> None:
+@lne.command()
+@argument("data", type=PATH)
+@argument("out", type=PATH)
+@option(
+    "--method", type=lower_case, metavar="NAME", help="lne, or a baseline or ablation such as ae or lssl."
+)
+@option("--epochs", type=IntRange(1), help="How many in all; raise it to train a run further.")
+@option("--init", type=PATH, metavar="MODEL", help="Start from this encoder, or from starter.")
+@shared.training
+def train(data: Path, out: Path, **options: Any) -> None:
     """Train on pairs of visits. OUT becomes a MONAI bundle; the defaults are its train config's."""
     from ..train import train
 
-    method = method and method.strip().lower()
-    train(
-        data,
-        out,
-        _settings(overrides, method=method, init=init, epochs=epochs, batch_size=batch_size, seed=seed),
-    )
+    train(data, out, take_settings(options, "method", "epochs", "init"))
     _end(f"the model and report.html to {out}.", ["lne", "embed", out, data, "EMBEDDINGS"])
 
 
-@app.command()
-@reads_source
-def embed(
-    model: ModelPath,
-    source: SourcePath,
-    out: Out,
-    workers: Workers = None,
-) -> None:
+@lne.command()
+@argument("folder", metavar="MODEL", type=PATH)
+@argument("path", metavar="SOURCE", type=PATH)
+@argument("out", type=PATH)
+@shared.workers
+@shared.reading
+def embed(folder: Path, path: Path, out: Path, **options: Any) -> None:
     """Write z for each scan, raw or preprocessed, and the speed of each pair."""
     from ..cohort import announce
     from ..embed import embed
     from ..model import Model
 
-    loaded = Model.load(model)
-    qc = embed(loaded, announce(loaded.in_own_modality(source)), out, workers=workers)
-    pace = "" if loaded.year is None else "pace.csv, "
-    _end(f"embeddings.csv, trajectories.csv, {pace}cautions.csv and qc.csv to {out}.", failures=_failures(qc))
+    model = Model.load(folder)
+    cohort = announce(model.in_own_modality(take_source(path, options)))
+    qc = embed(model, cohort, out, **options)
+    pace = "" if model.year is None else "pace.csv, "
+    wrote = f"embeddings.csv, trajectories.csv, {pace}cautions.csv and qc.csv to {out}."
+    _end(wrote, failures=_failed_scans(qc))
 
 
-@app.command()
-@reads_source
-def study(
-    source: Annotated[Path, Argument(metavar="DATA", help="A folder that `lne preprocess` wrote.")],
-    out: Out,
-    target: Annotated[
-        list[str] | None,
-        Option(
-            help="A scan's number, as in age, or a subject's label, as in diagnosis=NC,AD. May be repeated."
-        ),
-    ] = None,
-    visit_target: Annotated[
-        list[str] | None, Option(help="A visit's label, matched for age, as in drinking=low,heavy.")
-    ] = None,
-    reference: Annotated[
-        str | None, Option(help="Fit age on these subjects only, as in diagnosis=NC.")
-    ] = None,
-    methods: Annotated[
-        list[str] | None, Option(help="As in lne,ae. The first gives the final model. By default all.")
-    ] = None,
-    pretrained: Annotated[
-        Path | None, Option(metavar="MODEL", help="Evaluate this model, which never saw the test subjects.")
-    ] = None,
-    folds: Annotated[
-        int | None, Option(min=1, max=100, help="By default 5. With 1, a fifth is tested.")
-    ] = None,
-    group: Annotated[str | None, Option(metavar="COLUMN", help="Keep each family or site together.")] = None,
-    splits: Annotated[Path | None, Option(metavar="FILE", help="Your own table of subject and fold.")] = None,
-    epochs: Annotated[int | None, Option(min=1, help="Of pretraining.")] = None,
-    finetune: Annotated[bool, Option("--finetune/--frozen-only", help="Train the encoders further.")] = True,
-    finetune_epochs: Annotated[
-        int | None, Option(min=1, help="At most. By default half of --epochs.")
-    ] = None,
-    batch_size: BatchSize = None,
-    seed: Seed = None,
-    overrides: Overrides = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
-) -> None:
-    """Cross-validate LNE against baselines and controls, and write the tables and figures."""
+@lne.command()
+@argument("data", type=PATH)
+@argument("out", type=PATH)
+@option(
+    "--target",
+    "targets",
+    multiple=True,
+    help="A scan's number, as in age, or a label, as in diagnosis=NC,AD.",
+)
+@option("--visit-target", "visit_targets", multiple=True, help="A visit's label, as in drinking=low,heavy.")
+@option("--reference", help="Fit age on these subjects only, as in diagnosis=NC.")
+@option("--methods", multiple=True, help="As in lne,ae. The first gives the final model. By default all.")
+@option(
+    "--pretrained", type=PATH, metavar="MODEL", help="Evaluate this model, which never saw the test subjects."
+)
+@option("--folds", type=IntRange(1, 100), help="By default 5. With 1, a fifth is tested.")
+@option("--group", metavar="COLUMN", help="Keep each family or site together.")
+@option("--splits", type=PATH, metavar="FILE", help="Your own table of subject and fold.")
+@option("--epochs", type=IntRange(1), help="Of pretraining.")
+@option("--finetune/--frozen-only", default=True, help="Train the encoders further, as by default.")
+@option("--finetune-epochs", type=IntRange(1), help="At most. By default half of --epochs.")
+@shared.training
+@shared.workers
+@shared.scheduler
+@shared.reading
+def study(data: Path, out: Path, methods: tuple[str, ...], **options: Any) -> None:
+    """Cross-validate LNE against baselines and controls, and write the tables and figures.
+
+    --target and --visit-target may be repeated. A visit's label is scored at matched ages.
+    """
     from ..cohort import announce
     from ..study import study
 
-    failures = study(
-        announce(source),
-        out,
-        target or [],
-        visit_targets=visit_target or [],
-        reference=reference,
-        methods=[name for given in methods for name in given.split(",")] if methods else None,
-        pretrained=pretrained,
-        folds=folds,
-        group=group,
-        splits=splits,
-        finetune=finetune,
-        finetune_epochs=finetune_epochs,
-        settings=_settings(overrides, epochs=epochs, batch_size=batch_size, seed=seed),
-        workers=workers,
-        scheduler=scheduler,
-    )
+    cohort, settings = announce(take_source(data, options)), take_settings(options, "epochs")
+    failures = study(cohort, out, methods=listed(methods) or None, settings=settings, **options)
     then: list[object] = []
     if (out / "model").exists():
         then = ["lne", "predict", out / "model", "SCANS", "PREDICTIONS"]
@@ -302,64 +234,46 @@ def study(
     _end(f"results.csv, figures and tables to {out}. Open {out / 'report.html'}.", then, failures)
 
 
-@app.command()
-@reads_source
-def predict(
-    model: Annotated[Path, Argument(help="A study's folder `model`, or starter.")],
-    source: SourcePath,
-    out: Out,
-    age: Annotated[float | None, Option(help="The true age, if SOURCE is one scan.")] = None,
-    workers: Workers = None,
-) -> None:
+@lne.command()
+@argument("folder", metavar="MODEL", type=PATH)
+@argument("path", metavar="SOURCE", type=PATH)
+@argument("out", type=PATH)
+@option("--age", type=float, help="The true age, if SOURCE is one scan.")
+@shared.workers
+@shared.reading
+def predict(folder: Path, path: Path, out: Path, **options: Any) -> None:
     """Give new scans a brain age, class probabilities and a pace of ageing. For research only."""
+    warm_up("lne.pipeline.preprocess")
     from ..cohort import announce
     from ..model import Model
     from ..predict import predict
 
-    loaded = Model.load(model)
-    table = predict(loaded, announce(loaded.in_own_modality(source)), out, age=age, workers=workers)
+    model = Model.load(folder)
+    cohort = announce(model.in_own_modality(take_source(path, options)))
+    table = predict(model, cohort, out, **options)
     if flagged := (table.status == "flagged").sum():
         logger.info(f"{flagged} of {len(table)} scans are flagged: read their reason before their numbers.")
-    _end(
-        f"predictions.csv and a page for each subject to {out}. Open {out / 'report.html'}.",
-        failures=_failures(table),
-    )
+    wrote = f"predictions.csv and a page for each subject to {out}. Open {out / 'report.html'}."
+    _end(wrote, failures=_failed_scans(table))
 
 
-@app.command()
-def export(
-    model: ModelPath, file: Annotated[Path, Argument(help="Ends in .onnx, or .pt2 for torch.export.")]
-) -> None:
-    """Write a model's encoder as a file that runs without lne."""
+@lne.command()
+@argument("folder", metavar="MODEL", type=PATH)
+@argument("file", type=PATH)
+def export(folder: Path, file: Path) -> None:
+    """Write a model's encoder as a FILE that runs without lne: .onnx, or .pt2 for torch.export."""
     from ..model import export
 
-    export(model, file)
+    export(folder, file)
     _end(f"{file}.")
 
 
-@app.command()
-def bundle(out: Annotated[Path, Argument(help="A new folder.")]) -> None:
+@lne.command()
+@argument("out", type=PATH)
+def bundle(out: Path) -> None:
     """Copy the MONAI bundle out, to edit or to run with MONAI's runner."""
     from ..bundle import copy_bundle
 
     copy_bundle(out)
     runner = ["python", "-m", "monai.bundle", "run", "--config_file", out / "configs/train.json"]
     _end(f"the bundle to {out}.", [*runner, "--bundle_root", out, "--dataset_dir", "DATA"])
-
-
-def main() -> None:
-    # loky replaces a worker that a job's cache has grown, which loses nothing and is no leak.
-    warnings.filterwarnings("ignore", "A worker was restarted")
-    if sys.argv[1:2] == ["predict"] and "--help" not in sys.argv:
-        from ..runtime import warm_up
-
-        warm_up("lne.pipeline.preprocess")
-    try:
-        with refusing_out_of_memory("Run it again with more free memory."):
-            app()
-    except RefusalError as error:
-        logger.error(f"lne: {error}")
-        sys.exit(2)
-    except OSError as error:
-        logger.error(f"lne: {error}. Finished work is kept: put that right and run the command again.")
-        sys.exit(2)

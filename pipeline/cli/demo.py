@@ -5,8 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from ..embed import embed
+from ..cohort import Cohort
+from ..embed import EmbeddingJob
 from ..errors import RefusalError
+from ..model import Model
 from ..preprocess import preprocess
 from ..report import Arrows, arrow_field
 from ..simulate import simulate
@@ -29,28 +31,20 @@ STUDY: dict[str, Any] = {
 }
 
 
-def demo(out: str | Path, *, workers: int | None = None) -> pd.DataFrame:
+def run_demo(out: str | Path, *, workers: int | None = None) -> pd.DataFrame:
     """Run each command in a folder of `out`, draw `arrows.png`, and return the QC rows."""
     out = Path(out)
     with claimed(out, KIND, {}):
         simulate(out / "raw", subjects=SUBJECTS, visits=VISITS, spacing=SPACING, workers=workers)
         qc = preprocess(out / "raw", out / "preprocessed", workers=workers)
-        train(out / "preprocessed", out / "model", TRAINING)
-        embed(out / "model", out / "preprocessed", out / "embeddings")
-        arrows = _arrows(out / "embeddings", out / "preprocessed/cohort.csv")
+        cohort = Cohort.of(out / "preprocessed")
+        train(cohort, out / "model", TRAINING)
+        embeddings = EmbeddingJob(Model.load(out / "model"), cohort, out / "embeddings").run(workers)
+        first, second = embeddings.pairs["first"], embeddings.pairs.second
+        arrows = Arrows(embeddings.z[first], embeddings.z[second], cohort.scans.age[first].to_numpy())
         figure = arrow_field({f"{len(arrows.age)} pairs of visits of {SUBJECTS} simulated subjects": arrows})
         with replacing(out / "arrows.png") as partial:
             figure.savefig(partial, dpi=150)
-        for name, cause in study(out / "preprocessed", out / "study", workers=workers, **STUDY).items():
+        for name, cause in study(cohort, out / "study", workers=workers, **STUDY).items():
             raise RefusalError(f"The demo's study failed at {name}: {cause}")
     return qc
-
-
-def _arrows(embeddings: Path, cohort: Path) -> Arrows:
-    z = pd.read_csv(embeddings / "embeddings.csv", index_col=["subject", "session"])
-    ages = pd.read_csv(cohort, index_col=["subject", "session"]).age
-    pairs = pd.read_csv(embeddings / "trajectories.csv")
-    start, end = (
-        pd.MultiIndex.from_frame(pairs[["subject", side]]) for side in ("session_from", "session_to")
-    )
-    return Arrows(z.loc[start].to_numpy(), z.loc[end].to_numpy(), ages.loc[start].to_numpy())

@@ -52,6 +52,7 @@ class VolumeSettings:
 
     @property
     def space(self) -> str:
+        """The BIDS label of the template's space."""
         return "custom" if self.template_digest else "MNI152NLin2009aSym"
 
 

@@ -84,7 +84,14 @@ def read_volume(path: str | Path) -> torch.Tensor:
 
 
 class LoadVolumed(MapTransform):
-    """Replace the path under each key with its checked volume."""
+    """Replace the path under each key with its checked (1, 64, 64, 64) volume.
+
+    Example:
+        >>> voxels = np.random.default_rng(0).standard_normal((64, 64, 64), np.float32)
+        >>> write_on_grid(voxels, Path("volume.nii.gz"), "lne example")
+        >>> LoadVolumed("image")({"image": "volume.nii.gz"})["image"].shape
+        torch.Size([1, 64, 64, 64])
+    """
 
     def __call__(self, data: dict) -> dict:
         return {**data, **{key: read_volume(data[key]) for key in self.key_iterator(data)}}

@@ -30,12 +30,7 @@ def embed(
     Returns:
         The rows of `qc.csv`.
     """
-    job = EmbeddingJob(Model.load(model), source, Path(out))
-    volumes = job.require_usable(job.volumes(workers))
-    job.require_own_folder()
-    embeddings = job.model.embed(volumes)
-    job.write(embeddings)
-    return embeddings.qc
+    return EmbeddingJob(Model.load(model), source, Path(out)).run(workers).qc
 
 
 class EmbeddingJob:
@@ -48,6 +43,14 @@ class EmbeddingJob:
             "the digest of the model": model.digest[:12],
             "the digest of the source's path and options": source_digest(self.cohort.source)[:12],
         }
+
+    def run(self, workers: int | None) -> Embeddings:
+        """Preprocess if need be, embed, and write the tables."""
+        volumes = self.require_usable(self.volumes(workers))
+        self.require_own_folder()
+        embeddings = self.model.embed(volumes)
+        self.write(embeddings)
+        return embeddings
 
     def require_own_folder(self) -> None:
         """Refuse a folder that holds another run's results, before any work is spent."""

@@ -17,7 +17,7 @@ COVERAGE = 0.9
 
 @dataclass(frozen=True)
 class Linear:
-    """A weighted sum of z, or of z1 and Δz side by side."""
+    """A linear head: from z (N, 1024), or z1 and Δz side by side (N, 2048), to one number each (N,)."""
 
     weight: Tensor
     bias: float
@@ -65,9 +65,13 @@ class Label:
 
 @dataclass(frozen=True)
 class Spread:
-    """How the training scans' z scatter: along some principal `axes`, and by `rest` in all other directions.
+    """How the training scans' z scatter, in units in which a typical unseen scan lies at the distance 1.
 
-    Distances are in units of a typical unseen scan's. One past `limit` is far from the training data.
+    Attributes:
+        centre, scale: (1024,), by which z is standardised first.
+        axes, deviations: K principal components (K, 1024), and the standard deviation along each.
+        rest: the deviation in all other directions together.
+        limit: the distance from which a scan is far from the training data.
     """
 
     centre: Tensor
@@ -78,6 +82,7 @@ class Spread:
     limit: float = float("inf")
 
     def distance(self, z: np.ndarray) -> np.ndarray:
+        """Return the Mahalanobis distance (N,) of each of z (N, 1024) from the training scans."""
         offset = (torch.tensor(z) - self.centre) / self.scale
         along = offset @ self.axes.T
         beside = (offset - along @ self.axes).norm(dim=1) / self.rest
@@ -94,6 +99,7 @@ class Field:
     ages: Tensor
 
     def place(self, z: np.ndarray) -> np.ndarray:
+        """Return the points (N, 2) of z (N, 1024) in this plane."""
         return (z - self.centre.numpy()) @ self.axes.numpy().T
 
 
@@ -119,13 +125,16 @@ class Heads:
 
     @property
     def age(self) -> Number | None:
+        """The head for brain age, if there is one."""
         return self.numbers.get("age")
 
     def as_bytes(self) -> bytes:
+        """Return the content of `heads.pt`."""
         return as_bytes(asdict(self))
 
     @staticmethod
     def read(path: Path) -> "Heads":
+        """Load `heads.pt`."""
         stored = read_tensors(path)
         try:
             parts: dict[str, Any] = {

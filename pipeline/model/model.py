@@ -21,7 +21,16 @@ from ..cohort import DIGEST_COLUMNS, AnySource, Source, pairs_of
 from ..dataset import HASHES, VolumeSet, fingerprint, modality_of
 from ..errors import RefusalError
 from ..runtime import tracked
-from ..store import FORMAT_VERSION, MANIFEST, as_json, digest, file_digest, read_manifest, write_files
+from ..store import (
+    FORMAT_VERSION,
+    MANIFEST,
+    as_json,
+    digest,
+    file_digest,
+    read_manifest,
+    upgraded_weights,
+    write_files,
+)
 from .embeddings import Embeddings
 from .heads import Heads
 from .predictions import Predictions
@@ -85,7 +94,7 @@ class Model:
             fingerprints = {use: [*map(str, seen[use])] for use in {"training": [], **seen}}
             model = Model((path / WEIGHTS).read_bytes(), manifest, fingerprints, heads, licence, path)
             model.encoder  # noqa: B018  Weights that do not load are refused now, not midway through a job.
-        except (RuntimeError, TypeError, ValueError, KeyError) as error:
+        except (RuntimeError, TypeError, ValueError, KeyError, AttributeError) as error:
             raise RefusalError(f"{folder} has a damaged {WEIGHTS} or {FINGERPRINTS}. Restore it.") from error
         return model
 
@@ -226,7 +235,7 @@ TrainedModel = Model.load
 def read_encoder(path: Path, content: bytes | None = None) -> Encoder:
     """Return an encoder with the weights in `path`, or in its `content` if that has been read."""
     encoder = Encoder()
-    encoder.load_state_dict(read_tensors(path, content))
+    encoder.load_state_dict(upgraded_weights(read_tensors(path, content), encoder.state_dict()))
     return encoder
 
 

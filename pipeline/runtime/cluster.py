@@ -48,7 +48,8 @@ def _on_worker(lead: Callable[[Workers], T], out: Path, expected: str) -> T:
         raise RefusalError(f"A Dask worker cannot see {out}. Put the data and OUT on a shared file system.")
     if (found := version("lne-mri")) != expected:
         raise RefusalError(f"A Dask worker has lne {found}, and this command {expected}. Install the same.")
-    # Dask's workers are daemons, which may have no children. Ours end with their parent anyway.
+    # Dask starts its workers as daemons, which Python lets have no children. Its own setting for that must be
+    # given where the user starts the cluster. Our processes end with their parent anyway.
     multiprocessing.current_process().daemon = False
     with Workers(1) as own, _stopping_when_unwanted(own):
         return lead(own)
@@ -111,8 +112,10 @@ class Cluster:
         return result
 
     def submit(self, job: Callable[..., T], *arguments: Any) -> Future[T]:
+        """Queue `job(*arguments)` on the cluster."""
         return self.lead(partial(_one_job, job, arguments))
 
 
 def workers_at(scheduler: str | None, out: Path, workers: int | None) -> Workers | Cluster:
+    """Return the Dask cluster at the address `scheduler`, whose workers must see `out`, or local ones."""
     return Workers(workers) if scheduler is None else Cluster(scheduler, out, workers)

@@ -8,5 +8,6 @@ MODULES = {"dwi": ("dipy",), "cluster": ("distributed",), "export": ("onnx", "on
 
 
 def require_extra(extra: str, purpose: str) -> None:
+    """Refuse to go on with `purpose`, such as an option, unless the packages of this extra are installed."""
     if missing := [name for name in MODULES[extra] if find_spec(name) is None]:
         raise RefusalError(f"{purpose} needs {missing[0]}. Install it with: pip install 'lne-mri[{extra}]'")

@@ -14,6 +14,7 @@ SECONDS_BETWEEN_LINES = 30
 
 
 def time_left(seconds: float, done: float, remaining: float) -> timedelta:
+    """Return how long the `remaining` steps will take, if `done` of them took so many `seconds`."""
     return timedelta(seconds=round(seconds / done * remaining))
 
 

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -37,6 +38,8 @@ _ONE_THREAD = dict.fromkeys(
 # Starting a process costs seconds of imports, so one that has finished waits here for the next job.
 _idle: list[loky.ProcessPoolExecutor] = []
 _idle_lock = threading.Lock()
+# loky restarts a process between two jobs once its caches have grown. No work is lost, so that is no news.
+warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
 
 
 class WorkerLostError(Exception):
@@ -88,6 +91,8 @@ class Workers:
     def __init__(self, size: int | None) -> None:
         self.size = size or max(1, min(loky.cpu_count(), available_bytes() // BYTES_PER_WORKER))
         self._threads = ThreadPoolExecutor(self.size)
+        # One more than the processes, so that they stay busy while a leader writes its results.
+        self._leaders = ThreadPoolExecutor(self.size + 1)
         self._closed = False
 
     def __enter__(self) -> Self:
@@ -99,7 +104,13 @@ class Workers:
     def stop(self) -> None:
         """Cancel the jobs that wait, and kill those that run."""
         self._closed = True
+        self._leaders.shutdown(wait=False, cancel_futures=True)
         self._threads.shutdown(cancel_futures=True)
+        self._leaders.shutdown()
+
+    def lead(self, job: Callable[["Workers"], T]) -> Future[T]:
+        """Queue `job(self)` on a thread of this process, for a job that submits several steps in turn."""
+        return self._leaders.submit(job, self)
 
     def submit(self, job: Callable[..., T], *arguments: Any, seconds: float = float("inf")) -> Future[T]:
         """Queue `job(*arguments)`. Its future raises `WorkerLostError` if it dies, or runs over `seconds`."""

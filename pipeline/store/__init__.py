@@ -3,7 +3,7 @@
 from .file_names import file_labels
 from .files import as_json, copy_file, digest, file_digest, replacing, write_files, write_json
 from .folder import FORMAT_VERSION, MANIFEST, claim, claimed, read_manifest, require_same
-from .migrations import options_digest
+from .migrations import options_digest, upgraded_weights
 
 __all__ = [
     "FORMAT_VERSION",
@@ -19,6 +19,7 @@ __all__ = [
     "read_manifest",
     "replacing",
     "require_same",
+    "upgraded_weights",
     "write_files",
     "write_json",
 ]

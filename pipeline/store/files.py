@@ -26,6 +26,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def copy_file(source: Path, target: Path) -> None:
+    """Copy a file, so that `target` is never seen half written."""
     with replacing(target) as partial:
         shutil.copyfile(source, partial)
 
@@ -38,10 +39,12 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def as_json(content: Any) -> bytes:
+    """Return the content of an indented JSON file."""
     return (json.dumps(content, indent=2) + "\n").encode()
 
 
 def write_json(path: Path, content: Any) -> None:
+    """Write an indented JSON file, whole or not at all."""
     write_files(path.parent, {path.name: as_json(content)})
 
 

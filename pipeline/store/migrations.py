@@ -26,6 +26,13 @@ def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
     return manifest | {"settings": settings}
 
 
+def upgraded_weights(weights: dict[str, Any], untrained: Mapping[str, Any]) -> dict[str, Any]:
+    """Return an encoder's state dict. If it has no ageing axis, it gets the `untrained` identity."""
+    if any(name.startswith("axis.") for name in weights):
+        return weights
+    return weights | {name: value for name, value in untrained.items() if name.startswith("axis.")}
+
+
 def options_digest(options: Mapping[str, Any]) -> str:
     """Hash the options of a source. One that format 1 lacked counts only when it is set."""
     return digest(
