@@ -1,24 +1,24 @@
 """Networks, losses, clustering and sampling. Tensors in, tensors out."""
 
 from .ageing.axis import MIN_SUBJECTS, Measures, ageing_axis
-from .ageing.regions import all_log_shares, levels_of
+from .ageing.regions import intensity_levels, regional_histograms
 from .autoencoder import Autoencoder, Encoded, LNELoss
 from .clustering import Clustering, cluster, cluster_counts
 from .encoding import SCANS_AT_ONCE, encode
 from .head import Head, head_input
 from .losses import ProgressionLoss, ProtoNCELoss, trajectory
-from .measures import (
+from .methods import build_method, describe, method_names, settings_of
+from .metrics import (
     mean_cosine,
     neighbour_distances,
     relative_spread,
     revised_variance_ratio,
     silhouette_coefficient,
 )
-from .methods import build_method, describe, method_names, settings_of
 from .networks import LATENT_SHAPE, LATENT_SIZE, VOLUME_SHAPE, Decoder, Encoder
 from .objective import Method, Objective, Pairs
 from .precision import full_precision
-from .sampler import ClusterBatchSampler, RandomBatchSampler
+from .sampler import ClusterBatchSampler, PairSampler, RandomBatchSampler
 
 __all__ = [
     "LATENT_SHAPE",
@@ -37,12 +37,12 @@ __all__ = [
     "Measures",
     "Method",
     "Objective",
+    "PairSampler",
     "Pairs",
     "ProgressionLoss",
     "ProtoNCELoss",
     "RandomBatchSampler",
     "ageing_axis",
-    "all_log_shares",
     "build_method",
     "cluster",
     "cluster_counts",
@@ -50,10 +50,11 @@ __all__ = [
     "encode",
     "full_precision",
     "head_input",
-    "levels_of",
+    "intensity_levels",
     "mean_cosine",
     "method_names",
     "neighbour_distances",
+    "regional_histograms",
     "relative_spread",
     "revised_variance_ratio",
     "settings_of",

@@ -23,6 +23,7 @@ class Clustering(NamedTuple):
     labels: Tensor
 
     def to(self, device: torch.device | str) -> "Clustering":
+        """Return the clustering with its tensors on `device`."""
         return Clustering(*(tensor.to(device) for tensor in self))
 
 
@@ -30,7 +31,7 @@ def cluster_counts(subjects: int, subjects_per_cluster: Sequence[float]) -> list
     """Return each clustering's k. It is never under 2: with one cluster there is nothing to contrast."""
     if not subjects_per_cluster or min(subjects_per_cluster) < 1:
         raise ValueError(f"subjects_per_cluster needs values of 1 or more, got {subjects_per_cluster}")
-    return [max(int(subjects / each), 2) for each in subjects_per_cluster]
+    return [max(int(subjects / size), 2) for size in subjects_per_cluster]
 
 
 def concentration(distances: Tensor, labels: Tensor, alpha: float = 10) -> Tensor:
@@ -75,15 +76,15 @@ def cluster(
     kmeans = KMeans(min(k, len(z)), init="random", n_init=1, max_iter=30, random_state=seed)
     # Threads would add in an order that varies from run to run. Empty clusters are dropped below.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        found = kmeans.fit_predict(z.float().numpy(), sample_weight=weights.numpy())
-    labels = torch.from_numpy(np.unique(found, return_inverse=True)[1])
+        assigned = kmeans.fit_predict(z.float().numpy(), sample_weight=weights.numpy())
+    labels = torch.from_numpy(np.unique(assigned, return_inverse=True)[1])
     totals = z.new_zeros(int(labels.max()) + 1, z.shape[1]).index_add_(0, labels, z * weights[:, None])
     centroids = totals / torch.bincount(labels, weights)[:, None]
     distances = (z - centroids[labels]).norm(dim=1)
-    phi = concentration(distances[scan_of_pair], labels[scan_of_pair])
+    pair_labels = labels[scan_of_pair]
+    phi = concentration(distances[scan_of_pair], pair_labels)
     if subjects is not None:
-        phi *= torch.stack([labels[scan_of_pair], subjects]).unique(dim=1)[0].bincount() > 1
+        subjects_in_cluster = torch.stack([pair_labels, subjects]).unique(dim=1)[0].bincount()
+        phi = phi.where(subjects_in_cluster > 1, 0)
     phi = _without_zeros(phi, zero=1e-9 * float(z.norm(dim=1).max()))
-    return Clustering(
-        centroids.float(), (_tempered(phi) if unit_length else phi).float(), labels[scan_of_pair]
-    )
+    return Clustering(centroids.float(), (_tempered(phi) if unit_length else phi).float(), pair_labels)

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+from torch.nn.functional import normalize
 
+from .networks import LATENT_SIZE
 from .objective import Pairs
 from .precision import in_full_precision
 
@@ -22,20 +23,16 @@ class Projected(NamedTuple):
     key: Tensor
 
 
-class _FullPrecision(nn.Sequential):
+class _Float32Layers(nn.Sequential):
     @in_full_precision
     def forward(self, vectors: Tensor) -> Tensor:
         return super().forward(vectors)
 
 
 def projector(size: int) -> nn.Sequential:
-    """The two layers between z and the loss, which are dropped after pretraining."""
-    hidden = nn.Linear(size, HIDDEN_SIZE, bias=False), nn.BatchNorm1d(HIDDEN_SIZE), nn.ReLU()
-    return _FullPrecision(*hidden, nn.Linear(HIDDEN_SIZE, PROJECTED_SIZE))
-
-
-def unit(vectors: Tensor) -> Tensor:
-    return functional.normalize(vectors)
+    """Return the two layers from vectors (S, `size`) to (S, 128). They are dropped after pretraining."""
+    hidden = [nn.Linear(size, HIDDEN_SIZE, bias=False), nn.BatchNorm1d(HIDDEN_SIZE), nn.ReLU()]
+    return _Float32Layers(*hidden, nn.Linear(HIDDEN_SIZE, PROJECTED_SIZE))
 
 
 class MomentumTarget(nn.Module):
@@ -52,12 +49,34 @@ class MomentumTarget(nn.Module):
     def forward(self, images: Tensor, online: nn.Module) -> Tensor:
         """Return the copy's output as unit vectors. In training it first moves towards `online`."""
         if self.training:
-            for ours, theirs in zip(self.copy.parameters(), online.parameters(), strict=True):
-                ours.lerp_(theirs, 1 - self.momentum)
-        return unit(self.copy(images))
+            for trailing, leading in zip(self.copy.parameters(), online.parameters(), strict=True):
+                trailing.lerp_(leading, 1 - self.momentum)
+        return normalize(self.copy(images))
+
+
+class MomentumNetwork(nn.Module):
+    """Queries come from the encoder and its projector, and keys from their `MomentumTarget`.
+
+    Args:
+        predictor: the queries go through a second projector, as in BYOL.
+    """
+
+    def __init__(self, encoder: nn.Module, momentum: float, *, predictor: bool = False) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.projector = projector(LATENT_SIZE)
+        self.predictor = projector(PROJECTED_SIZE) if predictor else nn.Identity()
+        self.target = MomentumTarget(nn.Sequential(encoder, self.projector), momentum)
+
+    def forward(self, images: Tensor) -> Projected:
+        """Return z, query and key for volumes (S, 1, 64, 64, 64)."""
+        z = self.encoder(images)
+        keys = self.target(images, nn.Sequential(self.encoder, self.projector))
+        return Projected(z, normalize(self.predictor(self.projector(z))), keys)
 
 
 def subjects_of_scans(pairs: Pairs, scans: int) -> Tensor:
+    """Return the subject (scans,) of each scan of a batch."""
     owners = pairs.subject.new_empty(scans)
     return owners.scatter_(0, pairs.first, pairs.subject).scatter_(0, pairs.second, pairs.subject)
 
@@ -80,6 +99,7 @@ def info_nce(output: Projected, pairs: Pairs, keys: Tensor, owners: Tensor, temp
 
 
 def checked_temperature(temperature: float) -> float:
+    """Return `temperature`, or raise a ValueError if it is not positive."""
     if temperature <= 0:
         raise ValueError(f"temperature must be positive, got {temperature}")
     return temperature

@@ -44,5 +44,6 @@ class Head(nn.Module):
 
     @in_full_precision
     def forward(self, inputs: Tensor) -> Tensor:
+        """Return one number (B,) for each row of a `head_input`."""
         scaled = ((inputs - self.centre) / self.spread).flatten(1)
         return self.output(nn.functional.leaky_relu(self.hidden(scaled), 0.2))[:, 0]

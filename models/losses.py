@@ -19,7 +19,7 @@ def reconstruction(images: Tensor, decoded: Tensor) -> Tensor:
     """Each scan's term of Eq. 1: its mean squared error, as (B,). A pair's loss is the sum of its two."""
     # A few scans at a time, since fresh memory for the whole difference costs more than the arithmetic.
     parts = zip(images.split(8), decoded.split(8), strict=True)
-    return torch.cat([(ours.to(true.dtype) - true).square().flatten(1).mean(1) for true, ours in parts])
+    return torch.cat([(output.to(true.dtype) - true).square().flatten(1).mean(1) for true, output in parts])
 
 
 def trajectory(z1: Array, z2: Array, interval: Array) -> Array:
@@ -38,11 +38,12 @@ def adjacency(z1: Tensor, candidates: Tensor, neighbours: int) -> Tensor:
     A softmax of the exponents is that ratio, and does not underflow to 0/0.
     """
     distances = torch.cdist(z1, z1, compute_mode="donot_use_mm_for_euclid_dist")
-    nearest, who = distances.masked_fill(~candidates, torch.inf).topk(min(neighbours, len(z1)), largest=False)
+    distances = distances.masked_fill(~candidates, torch.inf)
+    nearest, columns = distances.topk(min(neighbours, len(z1)), largest=False)
     exists = nearest.isfinite()
     sigma = (nearest.where(exists, 0).amax(1, keepdim=True) - nearest[:, :1]).clamp(min=SIGMA_FLOOR)
     exponents = -(nearest - nearest[:, :1]) * (nearest + nearest[:, :1]) / (2 * sigma**2)
-    return torch.zeros_like(distances).scatter(1, who, exponents.softmax(1).where(exists, 0))
+    return torch.zeros_like(distances).scatter(1, columns, exponents.softmax(1).where(exists, 0))
 
 
 def neighbourhood_trajectory(weights: Tensor, dz: Tensor) -> Tensor:
@@ -62,6 +63,12 @@ class ProtoNCELoss(nn.Module):
     Args:
         unit_length: scale z1 and the centroids to length 1. False is Eq. 2 as printed, which is
             about a hundred times larger than the other terms.
+
+    Example:
+        >>> z1 = torch.eye(2)
+        >>> clustering = Clustering(centroids=z1, concentration=torch.ones(2), labels=torch.arange(2))
+        >>> ProtoNCELoss()(z1, [clustering], pairs=torch.arange(2))  # log(1 + 1/e)
+        tensor(0.3133)
     """
 
     def __init__(self, *, unit_length: bool = True) -> None:
@@ -70,13 +77,13 @@ class ProtoNCELoss(nn.Module):
 
     @in_full_precision
     def forward(self, z1: Tensor, clusterings: Sequence[Clustering], pairs: Tensor | None = None) -> Tensor:
-        """`pairs` (B,) indexes the clusterings' labels. Without it, each z1 takes its nearest centroid."""
+        """Return the loss. `pairs` (B,) indexes the labels; without it, z1 takes its nearest centroid."""
         z1 = functional.normalize(z1) if self.unit_length else z1
         terms = []
         for centroids, phi, labels in clusterings:
-            own = torch.cdist(z1.detach(), centroids).argmin(1) if pairs is None else labels[pairs]
+            targets = torch.cdist(z1.detach(), centroids).argmin(1) if pairs is None else labels[pairs]
             centroids = functional.normalize(centroids) if self.unit_length else centroids
-            terms.append(proto_nce(z1, centroids, phi, own))
+            terms.append(proto_nce(z1, centroids, phi, targets))
         return torch.stack(terms).mean()
 
 
@@ -85,6 +92,13 @@ class ProgressionLoss(nn.Module):
 
     The graph is a constant of the step: no gradient moves z1 to change who is a neighbour. In a small
     batch a pair has fewer neighbours; a pair alone has the loss 1 and no gradient.
+
+    Example:
+        >>> z1 = torch.tensor([[0.0, 0.0], [1.0, 0.0]])
+        >>> ProgressionLoss()(z1, dz=torch.tensor([[0.0, 1.0], [0.0, 2.0]]))  # The same direction.
+        tensor(0.)
+        >>> ProgressionLoss()(z1, dz=torch.tensor([[0.0, 1.0], [0.0, -1.0]]))  # Opposite directions.
+        tensor(2.)
     """
 
     def __init__(self, *, neighbours: int = 5) -> None:
@@ -95,7 +109,7 @@ class ProgressionLoss(nn.Module):
 
     @in_full_precision
     def forward(self, z1: Tensor, dz: Tensor, subjects: Tensor | None = None) -> Tensor:
-        """Given `subjects` (B,), neighbours come from other subjects, unless the batch has no other."""
+        """Return the loss. Given `subjects` (B,), neighbours are other subjects', if the batch has any."""
         candidates = ~torch.eye(len(z1), dtype=torch.bool, device=z1.device)
         if subjects is not None:
             others = subjects[:, None] != subjects

@@ -32,12 +32,13 @@ class Block(nn.Sequential):
 
 
 def _is_tuned_for(batch: Tensor) -> bool:
-    """Exporters, autocast and GPUs get the modules as they stand."""
+    """Tell whether `tuned` can take this batch. Exporters, autocast and GPUs get the plain modules."""
     on_cpu = batch.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
     return on_cpu and not is_recording_graph() and batch.dtype in FULL_TYPES and len(batch) > 0
 
 
-def _plain_tensor(batch: Tensor, shape: tuple[int, ...]) -> Tensor:
+def _checked_tensor(batch: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Return `batch` without MONAI's metadata, or raise a ValueError unless it is (B, *shape)."""
     if batch.shape[1:] != shape:
         raise ValueError(
             f"expected a batch of shape (B, {', '.join(map(str, shape))}), got {tuple(batch.shape)}"
@@ -61,9 +62,13 @@ def _plain_encoder(blocks: Any, images: Tensor) -> Tensor:
 class Encoder(nn.Module):
     """Volumes (B, 1, 64, 64, 64) to latent vectors z (B, 1024).
 
-    `blocks` are the paper's. `axis` learns nothing by gradient, and is the identity until `lne` fits it.
+    `blocks` are the paper's. `axis` learns nothing by gradient, and is the identity until training fits it.
     Autocast and TF32 reach neither z nor its gradient. In an exported or compiled graph, which cannot turn
     them off, the convolutions are in float64.
+
+    Example:
+        >>> Encoder()(torch.randn(2, 1, 64, 64, 64)).shape
+        torch.Size([2, 1024])
     """
 
     def __init__(self) -> None:
@@ -72,20 +77,26 @@ class Encoder(nn.Module):
         self.axis = AgeingAxis(LATENT_SIZE)
 
     def forward(self, images: Tensor) -> Tensor:
-        images = _plain_tensor(images, VOLUME_SHAPE)
+        """Return z (B, 1024) of z-scored volumes (B, 1, 64, 64, 64)."""
+        images = _checked_tensor(images, VOLUME_SHAPE)
         return self.axis(self.features(images), images)
 
     def features(self, images: Tensor) -> Tensor:
-        """Return the last block's output (B, 1024)."""
+        """Return the last block's output (B, 1024), which is z without the ageing axis."""
         if (dtype := next(self.parameters()).dtype) not in FULL_TYPES:
             raise ValueError(f"weights in {dtype} lose the change between visits; load them in float32")
-        images = _plain_tensor(images, VOLUME_SHAPE).to(dtype)
+        images = _checked_tensor(images, VOLUME_SHAPE).to(dtype)
         route = tuned_encoder if _is_tuned_for(images) and not images.requires_grad else _plain_encoder
         return route(self.blocks, images).flatten(1)
 
 
 class Decoder(nn.Module):
-    """Latent vectors z (B, 1024) to volumes (B, 1, 64, 64, 64). It follows the caller's autocast."""
+    """Latent vectors z (B, 1024) to volumes (B, 1, 64, 64, 64). It follows the caller's autocast.
+
+    Example:
+        >>> Decoder()(torch.randn(2, 1024)).shape
+        torch.Size([2, 1, 64, 64, 64])
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -96,7 +107,8 @@ class Decoder(nn.Module):
         self.output = nn.Conv3d(16, 1, 3, padding=1)
 
     def forward(self, z: Tensor) -> Tensor:
-        features = _plain_tensor(z, (LATENT_SIZE,)).reshape(-1, *LATENT_SHAPE)
+        """Return the volumes (B, 1, 64, 64, 64) that z (B, 1024) decode to."""
+        features = _checked_tensor(z, (LATENT_SIZE,)).reshape(-1, *LATENT_SHAPE)
         features = features.contiguous(memory_format=torch.channels_last_3d)
         if _is_tuned_for(features):
             return tuned_decoder(self.blocks, self.output, features)

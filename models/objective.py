@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from .clustering import Clustering
 from .losses import trajectory
 from .precision import in_full_precision
-from .sampler import ClusterBatchSampler, RandomBatchSampler
+from .sampler import ClusterBatchSampler, PairSampler, RandomBatchSampler
 
 
 class Pairs(NamedTuple):
@@ -34,6 +34,7 @@ class Pairs(NamedTuple):
         return torch.add(*self.ends(values)).mean()
 
     def trajectories(self, z: Tensor) -> Tensor:
+        """Return each pair's Δz (B, D), per year, from the scans' z (S, D)."""
         return trajectory(*self.ends(z), self.interval)
 
 
@@ -60,9 +61,17 @@ class Objective(nn.Module):
 
     @in_full_precision
     def forward(self, output: Any, pairs: Pairs) -> Tensor:
+        """Return the loss of a training batch, and keep its terms in `latest`."""
         terms = self.terms(output, pairs)
         self.latest = {name: value.detach() for name, value in terms.items()}
         return terms["loss"]
+
+
+def not_negative(name: str, weight: float) -> float:
+    """Return the weight of a loss term, or raise a ValueError that has its `name`."""
+    if weight < 0:
+        raise ValueError(f"{name} must not be negative, got {weight}")
+    return weight
 
 
 class Method(NamedTuple):
@@ -77,11 +86,12 @@ class Method(NamedTuple):
 
     network: nn.Module
     loss: Objective
-    sampler: type[ClusterBatchSampler] | type[RandomBatchSampler] = RandomBatchSampler
+    sampler: type[PairSampler] = RandomBatchSampler
     moves_together: bool = True
     learns: bool = True
     ageing_axis: bool = False
 
     @property
     def clusters(self) -> bool:
+        """Whether each epoch must start with k-means, for the loss or for the sampler."""
         return self.loss.needs_clusters or self.sampler is ClusterBatchSampler

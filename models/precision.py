@@ -78,7 +78,8 @@ def full_precision() -> Iterator[None]:
 
 def _hold_flags_until_backward_ends(_gradient: Tensor) -> None:
     # If the pass fails, torch drops the callback, and that closes the generator behind `held`.
-    (stack := ExitStack()).enter_context(_FLAGS.held())
+    stack = ExitStack()
+    stack.enter_context(_FLAGS.held())
     torch.autograd.Variable._execution_engine.queue_callback(stack.close)
 
 

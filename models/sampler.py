@@ -1,4 +1,4 @@
-"""Batches of pairs: the paper's, by cluster, and random ones."""
+"""Batches of pairs: random ones, and the paper's, by cluster."""
 
 from collections.abc import Iterator, Sequence
 
@@ -8,17 +8,8 @@ from torch.utils.data import Sampler
 from .clustering import Clustering
 
 
-def _fitting(batch_size: int, pairs: int) -> int:
-    if pairs < 1 or batch_size < 1:
-        raise ValueError(f"pairs and batch_size must be positive, got {pairs} and {batch_size}")
-    return min(batch_size, pairs)
-
-
-class ClusterBatchSampler(Sampler[list[int]]):
-    """Batches of pairs that lie close together, so that a pair's neighbours in its batch are real neighbours.
-
-    For each batch: pick a clustering and a centroid, order the clusters by distance from it, and
-    draw pairs from them in that order without replacement. Call `update` before each epoch.
+class PairSampler(Sampler[list[int]]):
+    """An epoch's batches, each a list of pair numbers. Call `update` before each epoch.
 
     Args:
         pairs: how many there are. An epoch is `pairs // batch_size` batches; with fewer pairs than
@@ -26,21 +17,46 @@ class ClusterBatchSampler(Sampler[list[int]]):
     """
 
     def __init__(self, pairs: int, batch_size: int = 64) -> None:
+        if pairs < 1 or batch_size < 1:
+            raise ValueError(f"pairs and batch_size must be positive, got {pairs} and {batch_size}")
         self.pairs = pairs
-        self.batch_size = _fitting(batch_size, pairs)
-        self._clusterings: list[tuple[np.ndarray, np.ndarray]] = []
+        self.batch_size = min(batch_size, pairs)
+        self.update([], seed=0)
 
     def update(self, clusterings: Sequence[Clustering], seed: int) -> None:
-        """Set the clusters, and the seed that decides the batches."""
-        if any(len(each.labels) != self.pairs for each in clusterings):
+        """Set the epoch's clusters, and the seed that decides its batches."""
+        if any(len(clustering.labels) != self.pairs for clustering in clusterings):
             raise ValueError(f"each clustering must label all {self.pairs} pairs")
-        self._clusterings = [
-            (each.centroids.cpu().numpy(), each.labels.cpu().numpy()) for each in clusterings
-        ]
+        self._clusterings = [clustering.to("cpu") for clustering in clusterings]
         self._rng = np.random.default_rng(seed)
 
     def __len__(self) -> int:
         return self.pairs // self.batch_size
+
+
+class RandomBatchSampler(PairSampler):
+    """Batches of pairs that are drawn without replacement. The clusters play no part."""
+
+    def __iter__(self) -> Iterator[list[int]]:
+        order = self._rng.permutation(self.pairs)[: len(self) * self.batch_size]
+        return iter(order.reshape(len(self), -1).tolist())
+
+
+class ClusterBatchSampler(PairSampler):
+    """Batches of pairs that lie close together, so that a pair's neighbours in its batch are real neighbours.
+
+    For each batch: pick a clustering and a centroid, order the clusters by distance from it, and
+    draw pairs from them in that order without replacement. Call `update` before each epoch.
+
+    Example:
+        >>> import torch
+        >>> from lne.models import cluster
+        >>> z1 = torch.tensor([[1.0, 0.0], [0.0, 1.0], [1.0, 0.1], [0.1, 1.0]])
+        >>> sampler = ClusterBatchSampler(pairs=4, batch_size=2)
+        >>> sampler.update([cluster(z1, torch.arange(4), k=2, seed=0)], seed=0)
+        >>> [set(batch) in ({0, 2}, {1, 3}) for batch in sampler]
+        [True, True]
+    """
 
     def __iter__(self) -> Iterator[list[int]]:
         if not self._clusterings:
@@ -48,27 +64,8 @@ class ClusterBatchSampler(Sampler[list[int]]):
         return iter([self._draw() for _ in range(len(self))])
 
     def _draw(self) -> list[int]:
-        centroids, labels = self._clusterings[self._rng.integers(len(self._clusterings))]
+        clustering = self._clusterings[self._rng.integers(len(self._clusterings))]
+        centroids, labels = clustering.centroids.numpy(), clustering.labels.numpy()
         distances = np.linalg.norm(centroids - self._rng.choice(centroids), axis=1)
         order = np.lexsort((self._rng.random(self.pairs), labels, distances[labels]))
         return order[: self.batch_size].tolist()
-
-
-class RandomBatchSampler(Sampler[list[int]]):
-    """As many batches as `ClusterBatchSampler` gives, of pairs drawn without replacement."""
-
-    def __init__(self, pairs: int, batch_size: int = 64) -> None:
-        self.pairs = pairs
-        self.batch_size = _fitting(batch_size, pairs)
-        self._rng = np.random.default_rng(0)
-
-    def update(self, clusterings: Sequence[Clustering], seed: int) -> None:
-        """Set the seed that decides the batches. The clusters play no part."""
-        self._rng = np.random.default_rng(seed)
-
-    def __len__(self) -> int:
-        return self.pairs // self.batch_size
-
-    def __iter__(self) -> Iterator[list[int]]:
-        order = self._rng.permutation(self.pairs)[: len(self) * self.batch_size]
-        return iter(order.reshape(len(self), -1).tolist())

@@ -1,4 +1,4 @@
-"""Weights under which the paper's encoder measures how much fluid, grey and white matter each region has.
+"""Weights under which the paper's encoder measures how much CSF, grey and white matter each region has.
 
 Random filters answer to folds and edges, which differ between people and shift between visits. Amounts of
 tissue do neither, and a few dozen subjects are too few to learn them from.
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..networks import Encoder
 
-LINEAR = 2.0
+LINEAR_SHIFT = 2.0
 """A batch norm's shift that keeps a channel on the activation's straight part."""
 FIXED_BLOCKS = 2
 """A bin is a small difference of large ramps, which a few steps of Adam would undo."""
@@ -43,10 +43,8 @@ def start_from_histograms(encoder: Encoder, centres: Sequence[float]) -> None:
         centres: of the eight bins, as z-scores. A modality's `histogram_levels` suit its volumes.
     """
     levels = torch.tensor(centres)
-    bins, signs = (
-        torch.block_diag(_bins(levels), -_bins(levels)),
-        torch.tensor([1.0, -1.0]).repeat_interleave(len(levels)),
-    )
+    bins = torch.block_diag(_bins(levels), -_bins(levels))
+    signs = torch.tensor([1.0, -1.0]).repeat_interleave(len(levels))
     carried = torch.eye(32)
     mixes = (
         signs[:, None],
@@ -55,7 +53,7 @@ def start_from_histograms(encoder: Encoder, centres: Sequence[float]) -> None:
         torch.eye(16, 64),
     )
     kernels = (_kernel(0, 1, 0), _kernel(1, 2, 1), _kernel(1, 2, 1), _kernel(1, 1, 1))
-    shifts = (-signs * levels.repeat(2), LINEAR, LINEAR, LINEAR)
+    shifts = (-signs * levels.repeat(2), LINEAR_SHIFT, LINEAR_SHIFT, LINEAR_SHIFT)
     blocks: Any = encoder.blocks
     for block, mix, kernel, shift, length in zip(blocks, mixes, kernels, shifts, FILTER_NORMS, strict=True):
         filters = mix[..., None, None, None] * kernel

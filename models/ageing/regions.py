@@ -1,7 +1,9 @@
-"""Histograms of overlapping cells of a volume, and the cells in which a cohort changes most surely.
+"""Regional histograms of a volume, and the regions in which a cohort changes most consistently.
 
-Max-pooling keeps one voxel in eight, so the encoder cannot count how much fluid a region holds. These can.
-They are logarithms, so that small and large ventricles that grow at one rate change them alike.
+A region is a cube of 8³ voxels together with its mirror image in the other hemisphere. Its histogram is
+cumulative: the log of the fraction of its voxels below each of some intensity levels. The encoder cannot
+count how much CSF a region holds, since max-pooling keeps one voxel in eight. The logarithm makes small and
+large ventricles that grow at one rate change a histogram alike.
 """
 
 import math
@@ -12,56 +14,61 @@ from torch import Tensor
 from torch.nn import functional
 
 LEVELS = 8
-SIZE, EDGE, STEP = 64, 8, 4
-"""In voxels: the volume's edge, a cell's edge, and the distance from one cell to the next."""
-PLACES = (8, 15, 15)
-"""The cells of one hemisphere. The last along the first axis lie across the midline."""
-CELLS, KEPT = math.prod(PLACES), 96
+VOLUME_EDGE, REGION_EDGE, STRIDE = 64, 8, 4
+"""In voxels. Neighbouring regions overlap by half."""
+REGION_GRID = (8, 15, 15)
+"""The regions of one hemisphere. The last along the first axis lie across the midline."""
+REGIONS, KEPT_REGIONS = math.prod(REGION_GRID), 96
 FLOOR = 0.01
-"""Added to a share, since the logarithm of next to nothing is all noise."""
+"""Added to a fraction, since the logarithm of next to nothing is all noise."""
 
 
-def levels_of(volumes: Tensor) -> Tensor:
-    """Return even steps from just above the background of these volumes to their brightest tissue."""
+def intensity_levels(volumes: Tensor) -> Tensor:
+    """Return (LEVELS,) even steps from just above the background of N volumes to their brightest tissue."""
     values = volumes[..., ::2, ::2, ::2].flatten(1)
     low, high = values.amin(1).mean(), values.quantile(0.99, dim=1).mean()
     return low + (high - low) * torch.arange(1, LEVELS + 1, device=volumes.device) / LEVELS
 
 
-def _darker(values: Tensor, levels: Tensor) -> Iterator[Tensor]:
-    """Yield a soft yes or no for each value, one level at a time, which keeps them in the cache."""
+def _below(values: Tensor, levels: Tensor) -> Iterator[Tensor]:
+    """Yield `values < level`, softened by a sigmoid. One level at a time keeps them in the cache."""
     steepness = 3 / (levels[1] - levels[0])
     scaled = values * steepness
     return ((level - scaled).sigmoid_() for level in (levels * steepness).unbind())
 
 
-def all_log_shares(images: Tensor, levels: Tensor) -> Tensor:
-    """Return (B, CELLS, levels): the log of the share of a cell and its mirror image below a level."""
-    volumes = images.reshape(-1, 1, SIZE, SIZE, SIZE)
-    blocks = torch.cat([functional.avg_pool3d(each, STEP) for each in _darker(volumes, levels)], 1)
-    shares = functional.avg_pool3d((blocks + blocks.flip(2)) / 2, EDGE // STEP, 1)
-    return (shares[:, :, : PLACES[0]].flatten(2).mT + FLOOR).log()
+def regional_histograms(images: Tensor, levels: Tensor) -> Tensor:
+    """Return the histograms (B, REGIONS, levels) of volumes (B, 1, 64, 64, 64)."""
+    volumes = images.reshape(-1, 1, VOLUME_EDGE, VOLUME_EDGE, VOLUME_EDGE)
+    blocks = torch.cat([functional.avg_pool3d(mask, STRIDE) for mask in _below(volumes, levels)], 1)
+    fractions = functional.avg_pool3d((blocks + blocks.flip(2)) / 2, REGION_EDGE // STRIDE, 1)
+    return (fractions[:, :, : REGION_GRID[0]].flatten(2).mT + FLOOR).log()
 
 
-def log_shares(images: Tensor, cells: Tensor, levels: Tensor) -> Tensor:
-    """Return `all_log_shares` of some `cells`, without reading the others."""
-    places = (cells // (PLACES[1] * PLACES[2]), cells // PLACES[2] % PLACES[1], cells % PLACES[2])
-    x, y, z = (place[:, None] * STEP + torch.arange(EDGE, device=cells.device) for place in places)
-    x = torch.cat([x, SIZE - 1 - x], 1)
-    voxels = (x[:, :, None, None] * SIZE + y[:, None, :, None]) * SIZE + z[:, None, None, :]
-    values = images.flatten(1).index_select(1, voxels.flatten()).unflatten(1, (len(cells), -1))
-    return (torch.stack([each.mean(2) for each in _darker(values, levels)], 2) + FLOOR).log()
+def histograms_in(images: Tensor, regions: Tensor, levels: Tensor) -> Tensor:
+    """Return `regional_histograms(images, levels)[:, regions]`, without reading the other regions."""
+    _, rows, columns = REGION_GRID
+    indices = (regions // (rows * columns), regions // columns % rows, regions % columns)
+    x, y, z = (
+        index[:, None] * STRIDE + torch.arange(REGION_EDGE, device=regions.device) for index in indices
+    )
+    x = torch.cat([x, VOLUME_EDGE - 1 - x], 1)
+    voxels = (x[:, :, None, None] * VOLUME_EDGE + y[:, None, :, None]) * VOLUME_EDGE + z[:, None, None, :]
+    values = images.flatten(1).index_select(1, voxels.flatten()).unflatten(1, (len(regions), -1))
+    return (torch.stack([mask.mean(2) for mask in _below(values, levels)], 2) + FLOOR).log()
 
 
-def surest_cells(slopes: Tensor) -> tuple[Tensor, Tensor]:
-    """Return the numbers of the `KEPT` cells whose change is most alike among subjects, and their emphasis.
+def most_consistent_regions(slopes: Tensor) -> tuple[Tensor, Tensor]:
+    """Return the `KEPT_REGIONS` regions whose change is most alike among subjects, and their emphasis.
+
+    The emphasis is the squared Mahalanobis length of a region's mean change, as a fraction of the largest.
 
     Args:
-        slopes: (subjects, CELLS, levels), each subject's yearly change of `all_log_shares`.
+        slopes: (subjects, REGIONS, levels), each subject's yearly change of `regional_histograms`.
     """
     mean = slopes.mean(0)
-    spread = torch.einsum("sck,scl->ckl", slopes - mean, slopes - mean) / len(slopes)
-    variance = spread.diagonal(dim1=1, dim2=2)
+    covariance = torch.einsum("sck,scl->ckl", slopes - mean, slopes - mean) / len(slopes)
+    variance = covariance.diagonal(dim1=1, dim2=2)
     variance += 0.1 * variance.mean(1, keepdim=True) + 0.01 * variance.mean() + torch.finfo().tiny
-    ratio, cells = (mean * torch.linalg.solve(spread, mean)).sum(1).topk(KEPT)
-    return cells, (ratio / ratio[0]).nan_to_num()
+    length, regions = (mean * torch.linalg.solve(covariance, mean)).sum(1).topk(KEPT_REGIONS)
+    return regions, (length / length[0]).nan_to_num()

@@ -28,6 +28,7 @@ def _module(name: str) -> ModuleType:
 
 
 def describe(name: str) -> str:
+    """Return a method's description in one line."""
     return (_module(name).__doc__ or name).splitlines()[0]
 
 
@@ -38,6 +39,5 @@ def settings_of(name: str) -> list[str]:
 
 def build_method(name: str, encoder: Encoder, settings: Mapping[str, Any]) -> Method:
     """Build a method around `encoder`, from those of the `settings` that it takes."""
-    return _module(name).build(
-        encoder, **{key: settings[key] for key in settings_of(name) if key in settings}
-    )
+    taken = {key: settings[key] for key in settings_of(name) if key in settings}
+    return _module(name).build(encoder, **taken)

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from ..ageing.anchor import Anchor, AnchoredLoss
+from ..ageing.anchor import Anchor
 from ..ageing.histogram_start import FIXED_BLOCKS, start_from_histograms
+from ..autoencoder import lne_method
 from ..networks import Encoder
 from ..objective import Method
-from .lne_paper import assemble
+from ..sampler import ClusterBatchSampler
 
 
 def build(
@@ -28,8 +29,16 @@ def build(
         encoder.blocks[:FIXED_BLOCKS].requires_grad_(False)
     elif histogram_start:
         start_from_histograms(encoder, histogram_levels)
-    method = assemble(encoder, lambda_proto, lambda_prog, neighbours, unit_length, other_subjects_only)
-    if histogram_start and lambda_anchor:
-        method.network.anchor = anchor = Anchor(encoder.parameters())
-        method = method._replace(loss=AnchoredLoss(method.loss, anchor, lambda_anchor=lambda_anchor))
+    anchor = Anchor(encoder.parameters()) if histogram_start and lambda_anchor else None
+    method = lne_method(
+        encoder,
+        ClusterBatchSampler,
+        lambda_prog,
+        neighbours,
+        lambda_proto,
+        unit_length,
+        other_subjects_only=other_subjects_only,
+        anchor=anchor,
+        lambda_anchor=lambda_anchor,
+    )
     return method._replace(ageing_axis=ageing_axis)

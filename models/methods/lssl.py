@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from ..autoencoder import Autoencoder, Encoded
 from ..losses import progression
 from ..networks import LATENT_SIZE, Decoder, Encoder
-from ..objective import Method, Objective, Pairs
+from ..objective import Method, Objective, Pairs, not_negative
 
-FIRST_SPREAD = 0.003
+INITIAL_STD = 0.003
 """Adam moves each entry of τ by about the learning rate, so a short τ turns within a few steps."""
 
 
@@ -17,19 +17,23 @@ class DirectionLoss(Objective):
 
     def __init__(self, direction: nn.Parameter, *, lambda_direction: float) -> None:
         super().__init__()
-        if lambda_direction < 0:
-            raise ValueError(f"lambda_direction must not be negative, got {lambda_direction}")
         self.direction = direction
-        self.lambda_direction = lambda_direction
+        self.lambda_direction = not_negative("lambda_direction", lambda_direction)
 
     def terms(self, output: Encoded, pairs: Pairs, *, held_out: bool = False) -> dict[str, Tensor]:
+        """Return `loss`, `reconstruction` and `direction`."""
         dz, error = pairs.trajectories(output.z), pairs.total(output.error)
-        astray = progression(dz, self.direction.expand_as(dz)).mean()
-        return {"loss": error + self.lambda_direction * astray, "reconstruction": error, "direction": astray}
+        off_axis = progression(dz, self.direction.expand_as(dz)).mean()
+        return {
+            "loss": error + self.lambda_direction * off_axis,
+            "reconstruction": error,
+            "direction": off_axis,
+        }
 
 
 def build(encoder: Encoder, *, lambda_direction: float) -> Method:
+    """Return LSSL. τ is a parameter of the network, so that the optimiser moves it."""
     network = Autoencoder(encoder, Decoder())
-    direction = nn.Parameter(FIRST_SPREAD * torch.randn(LATENT_SIZE))
+    direction = nn.Parameter(INITIAL_STD * torch.randn(LATENT_SIZE))
     network.register_parameter("direction", direction)
     return Method(network, DirectionLoss(direction, lambda_direction=lambda_direction))

@@ -5,15 +5,13 @@ from torch import Tensor, nn
 
 from ..contrastive import (
     PROJECTED_SIZE,
-    MomentumTarget,
+    MomentumNetwork,
     Projected,
     checked_temperature,
     info_nce,
-    projector,
     subjects_of_scans,
-    unit,
 )
-from ..networks import LATENT_SIZE, Encoder
+from ..networks import Encoder
 from ..objective import Method, Objective, Pairs
 
 NOBODY = -1
@@ -33,24 +31,9 @@ class Queue(nn.Module):
         self.register_buffer("owners", torch.full((size,), NOBODY))
 
     def push(self, keys: Tensor, owners: Tensor) -> None:
+        """Add keys (S, 128) and their subjects (S,), and drop the oldest."""
         self.keys = torch.cat([keys, self.keys])[: len(self.keys)]
         self.owners = torch.cat([owners, self.owners])[: len(self.owners)]
-
-
-class MoCo(nn.Module):
-    """Queries come from the encoder and keys from its momentum copy. The queue is saved with the weights."""
-
-    def __init__(self, encoder: Encoder, queue: Queue, *, momentum: float) -> None:
-        super().__init__()
-        self.encoder = encoder
-        self.projector = projector(LATENT_SIZE)
-        self.target = MomentumTarget(nn.Sequential(encoder, self.projector), momentum)
-        self.queue = queue
-
-    def forward(self, images: Tensor) -> Projected:
-        z = self.encoder(images)
-        keys = self.target(images, nn.Sequential(self.encoder, self.projector))
-        return Projected(z, unit(self.projector(z)), keys)
 
 
 class QueueContrastLoss(Objective):
@@ -62,21 +45,26 @@ class QueueContrastLoss(Objective):
         self.temperature = checked_temperature(temperature)
 
     def terms(self, output: Projected, pairs: Pairs, *, held_out: bool = False) -> dict[str, Tensor]:
+        """Return `loss`. The queue stays as it is."""
         filled = self.queue.owners != NOBODY
-        earlier = self.queue.owners[filled]
+        queued = self.queue.owners[filled]
         # Held-out subjects are numbered apart, and none of them is in the queue.
-        earlier = torch.full_like(earlier, NOBODY) if held_out else earlier
+        queued = torch.full_like(queued, NOBODY) if held_out else queued
         keys = torch.cat([output.key, self.queue.keys[filled]])
-        owners = torch.cat([subjects_of_scans(pairs, len(output.key)), earlier])
+        owners = torch.cat([subjects_of_scans(pairs, len(output.key)), queued])
         return {"loss": info_nce(output, pairs, keys, owners, self.temperature)}
 
     def forward(self, output: Projected, pairs: Pairs) -> Tensor:
+        """Return the loss of a training batch, and add its keys to the queue."""
         loss = super().forward(output, pairs)
         self.queue.push(output.key, subjects_of_scans(pairs, len(output.key)))
         return loss
 
 
 def build(encoder: Encoder, *, temperature: float, momentum: float, queue_size: int) -> Method:
+    """Return MoCo. The queue is a part of the network, so that checkpoints hold it."""
     queue = Queue(queue_size)
     loss = QueueContrastLoss(queue, temperature=temperature)
-    return Method(MoCo(encoder, queue, momentum=momentum), loss, moves_together=False)
+    network = MomentumNetwork(encoder, momentum)
+    network.queue = queue
+    return Method(network, loss, moves_together=False)

@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from ..contrastive import Projected, checked_temperature, info_nce, projector, subjects_of_scans, unit
+from ..contrastive import Projected, checked_temperature, info_nce, projector, subjects_of_scans
 from ..networks import LATENT_SIZE, Encoder
 from ..objective import Method, Objective, Pairs
 
@@ -16,8 +16,9 @@ class SimCLR(nn.Module):
         self.projector = projector(LATENT_SIZE)
 
     def forward(self, images: Tensor) -> Projected:
+        """Return z, and its projection as both query and key, for volumes (S, 1, 64, 64, 64)."""
         z = self.encoder(images)
-        projected = unit(self.projector(z))
+        projected = nn.functional.normalize(self.projector(z))
         return Projected(z, projected, projected)
 
 
@@ -29,9 +30,11 @@ class BatchContrastLoss(Objective):
         self.temperature = checked_temperature(temperature)
 
     def terms(self, output: Projected, pairs: Pairs, *, held_out: bool = False) -> dict[str, Tensor]:
+        """Return `loss`, the mean over both scans of every pair."""
         owners = subjects_of_scans(pairs, len(output.key))
         return {"loss": info_nce(output, pairs, output.key, owners, self.temperature)}
 
 
 def build(encoder: Encoder, *, temperature: float) -> Method:
+    """Return SimCLR. Each scan has its own augmentation."""
     return Method(SimCLR(encoder), BatchContrastLoss(temperature=temperature), moves_together=False)

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 
 from ..losses import reconstruction
 from ..networks import LATENT_SHAPE, VOLUME_SHAPE, Decoder, Encoder
-from ..objective import Method, Objective, Pairs
+from ..objective import Method, Objective, Pairs, not_negative
 
-FIRST_LOG_VARIANCE = -4.0
+INITIAL_LOG_VARIANCE = -4.0
 """Noise of variance 1 would drown the differences between brains that a new encoder gives."""
 
 
@@ -32,8 +32,9 @@ class VariationalAutoencoder(nn.Module):
         self.spread = nn.Conv3d(LATENT_SHAPE[0], LATENT_SHAPE[0], 3, padding=1)
 
     def forward(self, images: Tensor) -> Posterior:
+        """Return the posterior and the reconstruction error of volumes (S, 1, 64, 64, 64)."""
         z = self.encoder(images)
-        log_variance = FIRST_LOG_VARIANCE + self.spread(z.reshape(-1, *LATENT_SHAPE)).flatten(1).float()
+        log_variance = INITIAL_LOG_VARIANCE + self.spread(z.reshape(-1, *LATENT_SHAPE)).flatten(1).float()
         code = z + torch.randn_like(z) * (log_variance / 2).exp() if self.training else z
         return Posterior(z, log_variance, reconstruction(images, self.decoder(code)))
 
@@ -47,15 +48,15 @@ class EvidenceLoss(Objective):
 
     def __init__(self, *, kl_weight: float) -> None:
         super().__init__()
-        if kl_weight < 0:
-            raise ValueError(f"kl_weight must not be negative, got {kl_weight}")
-        self.kl_weight = kl_weight
+        self.kl_weight = not_negative("kl_weight", kl_weight)
 
     def terms(self, output: Posterior, pairs: Pairs, *, held_out: bool = False) -> dict[str, Tensor]:
+        """Return `loss`, `reconstruction` and `kl`."""
         divergence = (output.z.square() + output.log_variance.exp() - 1 - output.log_variance).sum(1) / 2
         error, kl = pairs.total(output.error), pairs.total(divergence) / math.prod(VOLUME_SHAPE)
         return {"loss": error + self.kl_weight * kl, "reconstruction": error, "kl": kl}
 
 
 def build(encoder: Encoder, *, kl_weight: float) -> Method:
+    """Return the VAE on random batches."""
     return Method(VariationalAutoencoder(encoder, Decoder()), EvidenceLoss(kl_weight=kl_weight))

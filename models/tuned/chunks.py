@@ -11,9 +11,9 @@ SCANS_PER_CHUNK = 2
 """The fewest for which torch always picks oneDNN's convolution."""
 
 
-def split(batch: Tensor, size: int = SCANS_PER_CHUNK) -> list[Tensor]:
-    """Return chunks of at least `size` scans, where the batch has that many."""
-    count = max(len(batch) // size, 1)
+def split(batch: Tensor) -> list[Tensor]:
+    """Return chunks of at least `SCANS_PER_CHUNK` scans, where the batch has that many."""
+    count = max(len(batch) // SCANS_PER_CHUNK, 1)
     return list(batch.split([len(batch) // count + (index < len(batch) % count) for index in range(count)]))
 
 

@@ -51,15 +51,13 @@ def _upsample_and_convolve(features: Tensor, conv: Any) -> Tensor:
 def _normalised(block: Any, chunks: list[Tensor]) -> tuple[list[Tensor], Tensor, Tensor]:
     """Upsample and convolve each chunk, and find the block's scale and shift for them."""
     weight = block.conv.weight.to(memory_format=torch.channels_last_3d)
-    convolved, shares = [], []
+    convolved, sums = [], []
     for chunk in chunks:
         convolved.append(functional.conv3d(_upsample(chunk), weight, padding=1))
         if block.norm.training:
-            shares.append(column_sums(convolved[-1]))
+            sums.append(column_sums(convolved[-1]))
     size = sum(chunk[:, 0].numel() for chunk in convolved)
-    return convolved, *scale_and_shift(
-        block, moments_of(shares, len(block.conv.weight), size) if shares else None
-    )
+    return convolved, *scale_and_shift(block, moments_of(sums, len(weight), size))
 
 
 @in_full_precision
@@ -70,6 +68,5 @@ def tuned_decoder(blocks: Any, output: nn.Conv3d, features: Tensor) -> Tensor:
     features = second.activation(second.norm(second.conv(_upsample(features))))
     chunks, scale, shift = _normalised(third, split(features))
     chunks, scale, shift = _normalised(last, [activate(third, chunk, scale, shift) for chunk in chunks])
-    return torch.cat(
-        [_upsample_and_convolve(activate(last, chunk, scale, shift), output) for chunk in chunks]
-    )
+    volumes = [_upsample_and_convolve(activate(last, chunk, scale, shift), output) for chunk in chunks]
+    return torch.cat(volumes)

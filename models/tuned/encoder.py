@@ -54,9 +54,8 @@ class _FirstBlock(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor, None]:
         images, weight, result, *maxima = ctx.saved_tensors
-        gradient = torch.ops.aten.leaky_relu_backward(gradient, result, ctx.slope, True).permute(
-            0, 2, 3, 4, 1
-        )
+        gradient = torch.ops.aten.leaky_relu_backward(gradient, result, ctx.slope, True)
+        gradient = gradient.permute(0, 2, 3, 4, 1)
         of_weight, of_bias = torch.zeros_like(weight), gradient.flatten(0, 2).sum(0).sum(0)
         spread = images.new_empty(*images.shape[2:], len(weight))
         for image, pooled, where in zip(images, gradient, maxima, strict=True):
@@ -76,9 +75,8 @@ def _in_slabs(images: Tensor, weight: Tensor, bias: Tensor, slope: float) -> Ten
     slabs = functional.pad(images, (1,) * 6).unfold(2, SLAB + 2, SLAB).permute(0, 2, 5, 3, 4, 1).flatten(0, 1)
     parts = (functional.conv3d(part.permute(0, 4, 1, 2, 3), weight, bias) for part in slabs.split(2))
     pooled = torch.cat([_pool(part).permute(0, 2, 3, 4, 1) for part in parts])
-    return (
-        functional.leaky_relu_(pooled, slope).view(len(images), -1, *pooled.shape[2:]).permute(0, 4, 1, 2, 3)
-    )
+    activated = functional.leaky_relu_(pooled, slope)
+    return activated.view(len(images), -1, *pooled.shape[2:]).permute(0, 4, 1, 2, 3)
 
 
 def _first_block(block: Any, images: Tensor) -> list[Tensor]:
@@ -97,14 +95,14 @@ def _later_block(block: Any, chunks: list[Tensor]) -> list[Tensor]:
     # A negative scale turns the largest value into the smallest, so such filters are negated first.
     sign = torch.where(block.norm.weight < 0, -1, 1)
     weight = (block.conv.weight * sign.view(-1, 1, 1, 1, 1)).to(memory_format=torch.channels_last_3d)
-    pooled, shares, size = [], [], 0
+    pooled, sums, size = [], [], 0
     for chunk in chunks:
         convolved = functional.conv3d(chunk, weight, padding=1)
         pooled.append(_pool(convolved))
         if block.norm.training:
-            shares.append(column_sums(convolved))
+            sums.append(column_sums(convolved))
             size += convolved[:, 0].numel()
-    moments = moments_of(shares, len(sign), size) if shares else None
+    moments = moments_of(sums, len(sign), size)
     scale, shift = scale_and_shift(block, moments and moments._replace(mean=moments.mean * sign))
     return [activate(block, chunk, scale * sign, shift) for chunk in pooled]
 

@@ -31,12 +31,15 @@ class _ColumnSums(torch.autograd.Function):
 
 
 def column_sums(chunk: Tensor) -> Tensor:
-    """Return a chunk's share of the moments."""
+    """Return the sums and the sums of squares (2, Z·C) of a chunk's `rows`."""
     return _ColumnSums.apply(rows(chunk))
 
 
-def moments_of(shares: list[Tensor], channels: int, count: int) -> Moments:
-    mean, square = torch.stack(shares).view(len(shares), 2, -1, channels).double().sum((0, 2)) / count
+def moments_of(sums: list[Tensor], channels: int, count: int) -> Moments | None:
+    """Return the moments of `count` values a channel from the chunks' `column_sums`, if there are any."""
+    if not sums:
+        return None
+    mean, square = torch.stack(sums).view(len(sums), 2, -1, channels).double().sum((0, 2)) / count
     return Moments(mean, square - mean**2, count)
 
 
@@ -80,6 +83,5 @@ class _Activate(torch.autograd.Function):
 def activate(block: Any, chunk: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
     """Return the block's activation of scale · chunk + shift."""
     depth, slope = chunk.shape[4], block.activation.negative_slope
-    return from_rows(
-        _Activate.apply(rows(chunk), scale.repeat(depth), shift.repeat(depth), slope), chunk.shape
-    )
+    table = _Activate.apply(rows(chunk), scale.repeat(depth), shift.repeat(depth), slope)
+    return from_rows(table, chunk.shape)

@@ -10,12 +10,13 @@ from .files import (
     STARTER,
     WEIGHTS,
     copy_bundle,
+    packaged_config,
     parts_of,
     remove_starter,
     with_data_source,
 )
-from .runner import build_parts, run_config
-from .settings import check_device, check_kinds, flattened, packaged_config, running_workflow
+from .runner import build_parts, run_config, running_workflow
+from .settings import check_device, check_kinds
 
 __all__ = [
     "CARD",
@@ -30,7 +31,6 @@ __all__ = [
     "check_device",
     "check_kinds",
     "copy_bundle",
-    "flattened",
     "packaged_config",
     "parts_of",
     "remove_starter",

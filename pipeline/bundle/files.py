@@ -1,7 +1,8 @@
-"""`lne bundle`: copying the packaged bundle out."""
+"""The files of a bundle: their names, reading the packaged one's, and copying it out."""
 
 import json
 from pathlib import Path
+from typing import Any
 
 from ...bundles import PACKAGED
 from ..errors import RefusalError
@@ -16,6 +17,11 @@ LICENCE = "models/LICENSE"
 FINGERPRINTS = "fingerprints.json"
 STARTER = "starter"
 STARTER_FILES = (WEIGHTS, HEADS, LICENCE, CARD, FINGERPRINTS, MANIFEST)
+
+
+def packaged_config(name: str) -> dict[str, Any]:
+    """Return the packaged `configs/<name>` as it is written, with no expression evaluated."""
+    return json.loads((PACKAGED / "configs" / name).read_bytes())
 
 
 def parts_of(bundle: Path) -> dict[str, bytes]:
@@ -34,7 +40,7 @@ def copy_bundle(out: str | Path) -> None:
 
 
 def remove_starter(folder: Path) -> None:
-    """Clear a copy of the packaged bundle for a run of its own. The package keeps the weights that go."""
+    """Delete the unchanged starter model from a copy of the bundle, so that a run can be trained there."""
     if folder.resolve() == PACKAGED.resolve():
         raise RefusalError("bundle_root is the installed bundle. Name another, or copy it with `lne bundle`.")
     if all(file_digest(folder / name) == file_digest(PACKAGED / name) for name in (WEIGHTS, HEADS)):
@@ -43,12 +49,12 @@ def remove_starter(folder: Path) -> None:
                 (folder / name).unlink(missing_ok=True)
 
 
-def with_data_source(metadata: bytes, what: str, *, is_simulated: bool, has_terms: bool) -> bytes:
-    """Make a bundle's metadata say that it was trained on the user's own `what`, unless they wrote theirs."""
+def with_data_source(metadata: bytes, scans: str, *, is_simulated: bool, has_terms: bool) -> bytes:
+    """Return metadata that says it was trained on the user's own `scans`, unless they edited that."""
     content = json.loads(metadata)
-    if content.get("data_source") != json.loads((PACKAGED / METADATA).read_bytes())["data_source"]:
+    if content.get("data_source") != packaged_config("metadata.json")["data_source"]:
         return metadata
-    source = f"The user's own {what}."
+    source = f"The user's own {scans}."
     if has_terms:
         source += f" The first weights came from a model whose terms, in {LICENCE}, apply to these too."
     if is_simulated:

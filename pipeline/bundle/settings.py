@@ -1,44 +1,20 @@
-"""The settings that a config is running with, and refusing those that would be silently ignored."""
+"""Refusing settings of a config that are mistyped, of the wrong kind, or unusable here."""
 
 import difflib
-import inspect
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
 import torch
-from monai.bundle import ConfigWorkflow
 
-from ...bundles import PACKAGED
 from ..errors import RefusalError
+from .files import packaged_config
+from .runner import running_workflow
 
 # What MONAI itself reads, so that no other setting has to refer to it.
 _RUNNER_IDS = ("_meta_", "save_execute_config")
 _KINDS = {bool: "True or False", int: "a whole number", float: "a number", list: "a list"}
-
-
-def running_workflow() -> ConfigWorkflow:
-    """Return the workflow that is calling. MONAI hands a component its arguments, never the config."""
-    for caller in inspect.stack(0):
-        if isinstance(workflow := caller.frame.f_locals.get("self"), ConfigWorkflow):
-            return workflow
-    raise RuntimeError("run this config with `python -m monai.bundle run` or monai.bundle.ConfigWorkflow")
-
-
-def packaged_config(name: str) -> dict[str, Any]:
-    return json.loads((PACKAGED / "configs" / name).read_bytes())
-
-
-def flattened(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield each value of a config under its id, such as `train::trainer::max_epochs`."""
-    for key, value in config.items():
-        if isinstance(value, list) and any(isinstance(each, dict) for each in value):
-            value = dict(enumerate(value))
-        if isinstance(value, dict):
-            yield from flattened(value, f"{prefix}{key}::")
-        else:
-            yield f"{prefix}{key}", value
 
 
 def _ids(config: dict[str, Any], prefix: str = "") -> Iterator[str]:
@@ -57,11 +33,12 @@ def check_settings(name: str) -> None:
     """
     workflow = running_workflow()
     config, packaged = workflow.parser.get(), packaged_config(name)
-    known = {*_ids(packaged), workflow.init_id, workflow.run_id, workflow.final_id}
+    valid = {*_ids(packaged), workflow.init_id, workflow.run_id, workflow.final_id}
     references = re.findall(r"@([\w:]+)", json.dumps(config, default=str).replace("#", "::"))
     for key in _ids(config):
-        if key not in known and not any(f"{each}::".startswith(f"{key}::") for each in references):
-            close = difflib.get_close_matches(key, sorted(known), n=1)
+        is_referred_to = any(f"{reference}::".startswith(f"{key}::") for reference in references)
+        if key not in valid and not is_referred_to:
+            close = difflib.get_close_matches(key, sorted(valid), n=1)
             advice = f"Did you mean {close[0]!r}?" if close else f"Its settings are in {name}."
             raise RefusalError(f"The bundle has no setting {key!r}. {advice}")
     check_kinds(config, packaged)
@@ -79,6 +56,7 @@ def check_kinds(config: dict[str, Any], packaged: dict[str, Any]) -> None:
 
 
 def check_device(device: Any) -> None:
+    """Refuse a device that torch cannot use on this machine."""
     try:
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError, TypeError) as error:

@@ -2,14 +2,14 @@
 
 from .augment import RandMoveTogether
 from .axis import RESCANS, RESCANS_PER_SCAN
-from .clusters import ClusterHandler
-from .evaluation import EvaluationHandler
+from .handlers.clusters import ClusterHandler
+from .handlers.evaluation import EvaluationHandler
+from .handlers.log import MetricsLog
+from .handlers.meter import LossMeter
+from .handlers.run import RunHandler
 from .job import train
-from .log import MetricsLog
-from .meter import LossMeter
 from .method import method_defaults, method_parts, unused_settings
 from .pairs import PairBatches, PairDataset, even_batches, prepare_pairs
-from .run import RunHandler
 from .scans import BYTES_PER_VOLUME, GIB, STEP_BYTES_PER_SCAN, PairedScans, modality_in, scans_that_fit
 from .split import MIN_SUBJECTS, hold_out, unseen_by
 from .summary import PAIRS_SHOWN

@@ -18,16 +18,21 @@ class RandMoveTogether(Randomizable, Transform):
         shift: the most, in voxels, along each axis.
         rotation: the most, in degrees, about each axis.
         flip: the probability of a flip.
+
+    Example:
+        >>> scan = torch.rand(1, 16, 16, 16)
+        >>> first, second = RandMoveTogether(shift=4, rotation=2, flip=0.5)(torch.cat([scan, scan]))
+        >>> torch.equal(first, second), torch.equal(first, scan[0])
+        (True, False)
     """
 
     def __init__(self, *, shift: float, rotation: float, flip: float) -> None:
         if shift < 0 or rotation < 0 or not 0 <= flip <= 1:
             raise ValueError(f"shift, rotation and flip must be in range, got {shift, rotation, flip}")
-        self.shift = shift
-        self.rotation = rotation
-        self.flip = flip
+        self.shift, self.rotation, self.flip = shift, rotation, flip
 
     def randomize(self, data: object = None) -> None:
+        """Draw `matrix` (3, 3) and `offset` (3,), in voxels."""
         angles = self.R.uniform(-self.rotation, self.rotation, 3)
         mirror = np.diag([-1 if self.R.random() < self.flip else 1, 1, 1])
         self.matrix = Rotation.from_euler("xyz", angles, degrees=True).as_matrix() @ mirror

@@ -17,7 +17,9 @@ def method_defaults() -> dict[str, Any]:
 
 
 def unused_settings(name: str, method: Method) -> set[str]:
-    return method_defaults().keys() - {*settings_of(name), *["subjects_per_cluster"] * method.clusters}
+    """Return those of `method_defaults` that have no effect on this method."""
+    unused = method_defaults().keys() - set(settings_of(name))
+    return unused - {"subjects_per_cluster"} if method.clusters else unused
 
 
 def method_parts(
@@ -32,8 +34,8 @@ def method_parts(
     if init is not None:
         init.require_modality(modality)
         encoder.blocks.load_state_dict(init.encoder.blocks.state_dict())
-    given = {**settings, "histogram_levels": modality.histogram_levels, "pretrained": init is not None}
-    method, defaults = build_method(name, encoder, given), method_defaults()
+    available = {**settings, "histogram_levels": modality.histogram_levels, "pretrained": init is not None}
+    method, defaults = build_method(name, encoder, available), method_defaults()
     for key in sorted(unused_settings(name, method)):
         if settings.get(key, defaults[key]) != defaults[key]:
             raise RefusalError(f"The method {name} does not use the setting {key}. Leave it out.")

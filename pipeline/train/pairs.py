@@ -38,6 +38,12 @@ class PairDataset(torch.utils.data.Dataset):
         subjects: use only these.
         min_interval_days: leave out shorter pairs, whose Δz is mostly noise divided by a small number.
         across_scanners: keep the pairs whose `scanner` or `field_strength` differ.
+
+    Example:
+        >>> visits = [{"subject": "a", "years": t, "image": torch.zeros(1, 8, 8, 8)} for t in (0, 1, 3)]
+        >>> pairs = PairDataset(Dataset(visits))
+        >>> [pairs[number]["interval"] for number in range(len(pairs))]
+        [1.0, 3.0, 2.0]
     """
 
     def __init__(
@@ -52,20 +58,18 @@ class PairDataset(torch.utils.data.Dataset):
         self.scans = scans
         self.transform = transform
         self.rules = {"min_interval_days": min_interval_days, "across_scanners": across_scanners}
-        rows = pd.DataFrame(
-            [
-                {name: item.get(name) for name in PAIRING_COLUMNS}
-                | {"subject": item["subject"], "years": float(item["years"])}
-                for item in scans.data
-            ]
-        )
-        pairs = pairs_of(rows, min_interval_days, across_scanners)
-        pairs["subject"] = [scans.data[first]["subject"] for first in pairs["first"]]
-        pairs = pairs[(pairs.left_out == "") & (subjects is None or pairs.subject.isin(subjects))]
+        table = pd.DataFrame([{name: item.get(name) for name in PAIRING_COLUMNS} for item in scans.data])
+        subject_of = [item["subject"] for item in scans.data]
+        table["years"] = [float(item["years"]) for item in scans.data]
+        pairs = pairs_of(table, min_interval_days, across_scanners)
+        pairs["subject"] = [subject_of[first] for first in pairs["first"]]
+        pairs = pairs[pairs.left_out == ""]
+        if subjects is not None:
+            pairs = pairs[pairs.subject.isin(subjects)]
         numbers, names = pd.factorize(pairs.subject)
         self.subjects = names.tolist()
         columns = (pairs["first"], pairs.second, pairs.interval, numbers)
-        self.pairs = [Pair(*row) for row in zip(*(each.tolist() for each in columns), strict=True)]
+        self.pairs = [Pair(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -84,13 +88,17 @@ class PairDataset(torch.utils.data.Dataset):
         """Return scans as the dataset holds them. Those outside the cache are read in parallel."""
         return [item["image"] for item in read_in_parallel(self.scans, indices)]
 
-    def of_some_subjects(self, most: int, seed: int) -> list[int]:
-        """Return the numbers of at most so many pairs, taking subjects in a random order."""
-        rank = np.random.default_rng(seed).permutation(len(self.subjects))
-        return np.argsort([rank[pair.subject] for pair in self.pairs], kind="stable")[:most].tolist()
+    def volumes(self, indices: Sequence[int] | np.ndarray) -> Tensor:
+        """Return these scans as one batch (N, 1, 64, 64, 64), without the transform."""
+        return torch.stack(self.read([int(index) for index in indices]))
 
-    def describe(self, numbers: Sequence[int]) -> tuple[list[list[int]], Pairs]:
-        """Return the distinct scans of these pairs, by subject, and the pairs as indices into them."""
+    def sample(self, most: int, seed: int) -> list[int]:
+        """Return the numbers of at most so many pairs, taking subjects in a random order."""
+        place = np.random.default_rng(seed).permutation(len(self.subjects))
+        return np.argsort([place[pair.subject] for pair in self.pairs], kind="stable")[:most].tolist()
+
+    def index(self, numbers: Sequence[int]) -> tuple[list[list[int]], Pairs]:
+        """Return the distinct scans of these pairs, a list a subject, and the pairs as indices into them."""
         chosen = [self.pairs[number] for number in numbers]
         by_subject: dict[int, set[int]] = defaultdict(set)
         for pair in chosen:
@@ -102,7 +110,7 @@ class PairDataset(torch.utils.data.Dataset):
 
 
 class PairBatches(torch.utils.data.Dataset):
-    """Whole batches of a `PairDataset`, indexed by a list of pairs.
+    """Whole batches of a `PairDataset`: a list of pair numbers gives volumes (S, 1, 64, 64, 64) and `Pairs`.
 
     A batch holds each scan once, however many of its pairs use it.
 
@@ -114,9 +122,13 @@ class PairBatches(torch.utils.data.Dataset):
         self.pairs = pairs
         self.together = together
 
+    def _moving_together(self, scans: list[int]) -> list[list[int]]:
+        """Return a subject's scans in the groups that share a draw of the transform."""
+        return [scans] if self.together else [[scan] for scan in scans]
+
     def __getitem__(self, numbers: Sequence[int]) -> tuple[Tensor, Pairs]:
-        groups, pairs = self.pairs.describe(numbers)
-        groups = groups if self.together else [[scan] for group in groups for scan in group]
+        groups, pairs = self.pairs.index(numbers)
+        groups = [scans for group in groups for scans in self._moving_together(group)]
         images = iter(self.pairs.read([scan for group in groups for scan in group]))
         moved = [image for group in groups for image in self.pairs.transformed([next(images) for _ in group])]
         return torch.stack(moved), pairs

@@ -1,4 +1,9 @@
-"""Training under torchrun. Each rank draws the same batch, encodes its share, and takes the whole loss."""
+"""Training under torchrun. Each rank draws the same batch, encodes its share, and takes the whole loss.
+
+DistributedDataParallel could replace only `AveragingHandler.gradients`. It gathers no outputs, which a loss
+over neighbours needs, and it keeps the first rank's batch statistics alone, where we average them all.
+tests/pipeline/test_clusters.py compares both with one process.
+"""
 
 import os
 from collections.abc import Callable, Sequence
@@ -13,50 +18,55 @@ from torch import Tensor, distributed, nn
 
 from ...models import Pairs
 from ..runtime import console
-from .pairs import PairDataset
+from .pairs import PairBatches
 
 T = TypeVar("T")
 
 
 def rank() -> int:
+    """Return this process's number, which is 0 without torchrun."""
     return distributed.get_rank() if distributed.is_initialized() else 0
 
 
-def ranks() -> int:
+def world_size() -> int:
+    """Return the number of processes, which is 1 without torchrun."""
     return distributed.get_world_size() if distributed.is_initialized() else 1
 
 
 def own_device() -> torch.device:
+    """Return this rank's GPU, or the CPU if there is none."""
     return torch.device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}" if torch.cuda.is_available() else "cpu")
 
 
 def join_ranks(device: torch.device | str) -> None:
     """Join torchrun's other processes, if there are any. Only the first one speaks."""
     if "RANK" in os.environ and not distributed.is_initialized():
-        if on_gpu := torch.device(device).type == "cuda":
+        on_gpu = torch.device(device).type == "cuda"
+        if on_gpu:
             torch.cuda.set_device(device)
         distributed.init_process_group("nccl" if on_gpu else "gloo")
         console.quiet = rank() > 0
 
 
 def leave_ranks() -> None:
+    """Undo `join_ranks`."""
     if distributed.is_initialized():
         distributed.destroy_process_group()
 
 
-def from_first(make: Callable[[], T]) -> T:
+def on_first_rank(make: Callable[[], T]) -> T:
     """Call `make` on the first rank alone, and return its result on every rank."""
     made: list[Any] = [make() if rank() == 0 else None]
-    if ranks() > 1:
+    if world_size() > 1:
         distributed.broadcast_object_list(made)
     return made[0]
 
 
-def from_all(own: T) -> list[T]:
+def all_gather(value: T) -> list[T]:
     """Return every rank's value, in their order."""
-    values = [own] * ranks()
-    if ranks() > 1:
-        distributed.all_gather_object(values, own)
+    values = [value] * world_size()
+    if world_size() > 1:
+        distributed.all_gather_object(values, value)
     return values
 
 
@@ -68,53 +78,47 @@ class Share(NamedTuple):
     holders: Tensor
 
     def to(self, device: torch.device) -> "Share":
-        return Share(*(each.to(device) for each in self))
+        """Return the share with its tensors on `device`."""
+        return Share(*(tensor.to(device) for tensor in self))
 
 
-class SharedBatches(torch.utils.data.Dataset):
+class SharedBatches(PairBatches):
     """`PairBatches` that read only this rank's subjects, with the draws that one process would give them.
 
     A subject stays on one rank: each rank's batch norm has its own statistics, which would pass for change.
     """
 
-    def __init__(self, pairs: PairDataset, *, together: bool = True) -> None:
-        self.pairs = pairs
-        self.together = together
-
-    def __getitem__(self, numbers: Sequence[int]) -> tuple[Share, Pairs]:
-        groups, pairs = self.pairs.describe(numbers)
-        # With fewer subjects than ranks, some are held twice, so that no rank's batch is empty.
-        places = range(max(len(groups), ranks()))
-        holders = [
-            [each % ranks() for each in places[number :: len(groups)]] for number in range(len(groups))
-        ]
+    def __getitem__(self, numbers: Sequence[int]) -> tuple[Any, Pairs]:
+        groups, pairs = self.pairs.index(numbers)
         images: list[Tensor] = []
         rows: list[int] = []
-        counts: list[int] = []
-        for group, own in zip(groups, holders, strict=True):
-            for scans in [group] if self.together else [[scan] for scan in group]:
-                if rank() in own:
+        holders: list[int] = []
+        for number, group in enumerate(groups):
+            # With fewer subjects than ranks, some are held twice, so that no rank's batch is empty.
+            ranks = range(number % world_size(), world_size(), len(groups))
+            for scans in self._moving_together(group):
+                if rank() in ranks:
                     images += self.pairs.transformed(self.pairs.read(scans))
-                    rows += range(len(counts), len(counts) + len(scans))
+                    rows += range(len(holders), len(holders) + len(scans))
                 elif isinstance(self.pairs.transform, Randomizable):
                     self.pairs.transform.randomize(None)
-                counts += [len(own)] * len(scans)
-        return Share(torch.stack(images), torch.tensor(rows), torch.tensor(counts)), pairs
+                holders += [len(ranks)] * len(scans)
+        return Share(torch.stack(images), torch.tensor(rows), torch.tensor(holders)), pairs
 
 
 class _Sum(torch.autograd.Function):
     """Add a tensor up over the ranks. All have the same loss, so their gradients' sum is a multiple."""
 
     @staticmethod
-    def forward(ctx: Any, own: Tensor) -> Tensor:
-        total = own.clone()
-        if ranks() > 1:
+    def forward(ctx: Any, share: Tensor) -> Tensor:
+        total = share.clone()
+        if world_size() > 1:
             distributed.all_reduce(total)
         return total
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return gradient * ranks()
+        return gradient * world_size()
 
 
 class GatheringInferer(Inferer):
@@ -124,35 +128,36 @@ class GatheringInferer(Inferer):
         images, rows, holders = inputs
         output = network(images)
 
-        def whole(own: Tensor) -> Tensor:
-            spread = own.new_zeros(len(holders), *own.shape[1:]).index_copy(0, rows, own)
-            return _Sum.apply(spread) / holders.view(-1, *[1] * (own.ndim - 1))
+        def gathered(share: Tensor) -> Tensor:
+            padded = share.new_zeros(len(holders), *share.shape[1:]).index_copy(0, rows, share)
+            return _Sum.apply(padded) / holders.view(-1, *[1] * (share.ndim - 1))
 
-        return type(output)(*map(whole, output))
+        return type(output)(*map(gathered, output))
 
 
 def _average(tensors: list[Any]) -> None:
-    if ranks() > 1:
-        flat = torch.cat([each.flatten() for each in tensors])
+    if world_size() > 1:
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
         distributed.all_reduce(flat)
-        for each, total in zip(tensors, flat.split([each.numel() for each in tensors]), strict=True):
-            each.copy_(total.view(each.shape) / ranks())
+        for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
+            tensor.copy_(total.view(tensor.shape) / world_size())
 
 
 class AveragingHandler:
     """Keep the ranks' networks equal: average gradients before a step, and batch statistics after it."""
 
     def attach(self, engine: Engine) -> None:
+        """Follow this trainer's steps."""
         engine.add_event_handler(IterationEvents.BACKWARD_COMPLETED, self.gradients)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self.statistics)
 
     @staticmethod
     def gradients(engine: Any) -> None:
-        _average([each.grad for each in engine.network.parameters() if each.grad is not None])
+        """Average the network's gradients over the ranks."""
+        _average([p.grad for p in engine.network.parameters() if p.grad is not None])
 
     @staticmethod
     def statistics(engine: Any) -> None:
-        norms = [
-            each for each in engine.network.modules() if isinstance(each, nn.BatchNorm1d | nn.BatchNorm3d)
-        ]
-        _average([each for norm in norms for each in (norm.running_mean, norm.running_var)])
+        """Average the batch norms' running means and variances over the ranks."""
+        norms = [m for m in engine.network.modules() if isinstance(m, nn.BatchNorm1d | nn.BatchNorm3d)]
+        _average([moment for norm in norms for moment in (norm.running_mean, norm.running_var)])

@@ -10,17 +10,18 @@ from torch.nn import functional
 WAVES = 8
 """A smooth field is a sum of so many cosines along each axis."""
 # Standard deviations: in voxels, and in multiples of the brain's typical intensity.
-DISTORTION, SHADING, BLUR, CONTRAST, NOISE = 0.08, 0.012, 0.02, 0.03, 0.015
+DISTORTION, BIAS_FIELD, BLUR, CONTRAST, NOISE = 0.08, 0.012, 0.02, 0.03, 0.015
 BRIGHTEST = 1.3
 
 
 class RandRescan(Randomizable, Transform):
-    """Give each z-scored cube of (C, N, N, N) its own distortion, shading, blur, contrast and noise.
+    """Give each z-scored cube of (C, N, N, N) its own distortion, bias field, blur, contrast and noise.
 
     The result is z-scored again, and differs from its source by a root mean square of about 0.03.
     """
 
     def randomize(self, data: object = None) -> None:
+        """Draw the seed of the next call's fields and noise."""
         self.seed = int(self.R.randint(2**31))
 
     def __call__(self, volumes: Tensor) -> Tensor:
@@ -31,7 +32,7 @@ class RandRescan(Randomizable, Transform):
 
 def _smooth_fields(count: int, size: int, generator: torch.Generator) -> Tensor:
     """Return (count, size, size, size) fields of variance about 1, in which long waves dominate."""
-    waves, places = (torch.arange(each, device=generator.device) for each in (WAVES, size))
+    waves, places = (torch.arange(n, device=generator.device) for n in (WAVES, size))
     basis = torch.cos(math.pi * waves[:, None] * (places + 0.5) / size)
     frequency = waves[:, None, None] ** 2 + waves[:, None] ** 2 + waves**2
     fields = torch.randn(*frequency.shape, count, generator=generator, device=generator.device)
@@ -47,16 +48,13 @@ def _rescan(volume: Tensor, generator: torch.Generator) -> Tensor:
 
     signal = volume - volume.min()
     signal = signal * signal.sum() / signal.square().sum()
-    *distortion, shading = _smooth_fields(4, len(volume), generator)
-    result = torch.addcmul(signal, signal, shading, value=SHADING)
+    *distortion, bias_field = _smooth_fields(4, len(volume), generator)
+    result = torch.addcmul(signal, signal, bias_field, value=BIAS_FIELD)
     padded = functional.pad(signal[None], (1,) * 6, mode="replicate")[0]
-    for axis, (shift, blur) in enumerate(
-        zip(distortion, BLUR * (normal(3) + normal(1)) / 2**0.5, strict=True)
-    ):
-        before, after = (
-            padded[tuple(side if each == axis else slice(1, -1) for each in range(3))]
-            for side in (slice(-2), slice(2, None))
-        )
+    blurs = BLUR * (normal(3) + normal(1)) / 2**0.5
+    for axis, (shift, blur) in enumerate(zip(distortion, blurs, strict=True)):
+        inner = padded[tuple(slice(None) if other == axis else slice(1, -1) for other in range(3))]
+        before, after = inner.narrow(axis, 0, len(volume)), inner.narrow(axis, 2, len(volume))
         # To first order, since interpolating at so small a shift would mostly blur.
         result.addcmul_(shift, after - before, value=DISTORTION / 2)
         result.addcmul_(blur, torch.add(after + before, signal, alpha=-2))

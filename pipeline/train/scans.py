@@ -1,4 +1,4 @@
-"""The scans that training reads, and their cache."""
+"""The scans that training reads, and their cache in the GPU's and the host's memory."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ from ..cohort import (
 from ..dataset import VolumeSet, modality_of, read_header
 from ..errors import RefusalError
 from ..runtime import available_bytes, logger
-from .ranks import ranks
+from .ranks import world_size
 
 GIB = 2**30
 BYTES_PER_VOLUME = 4 * 64**3
@@ -54,10 +54,8 @@ class PairedScans:
         kept = ["image", "age", "simulated", *DIGEST_COLUMNS, *PAIRING_COLUMNS]
         if val_column is not None:
             marked = cohort[column_named(cohort, val_column)].str.lower().isin(("1", "1.0", "yes", "true"))
-            cohort, kept = (
-                cohort.assign(held_out=cohort.subject.isin(cohort.subject[marked])),
-                [*kept, "held_out"],
-            )
+            cohort = cohort.assign(held_out=cohort.subject.isin(cohort.subject[marked]))
+            kept.append("held_out")
         pairs = pairs_of(cohort, min_interval_days, across_scanners)
         used, left_out = pairs[pairs.left_out == ""], ""
         if len(used) < len(pairs):
@@ -92,7 +90,8 @@ def _host_bytes() -> int:
     return available_bytes() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
 
 
-def _count(scans: int, spare_bytes: int, cache_gb: float | None) -> int:
+def _cache_size(scans: int, spare_bytes: int, cache_gb: float | None) -> int:
+    """Return how many scans fit in `cache_gb`, or without it in most of the spare memory."""
     room = 0.75 * (spare_bytes - GIB) if cache_gb is None else cache_gb * GIB
     return min(max(int(room // BYTES_PER_VOLUME), 0), scans)
 
@@ -101,13 +100,13 @@ def scans_that_fit(scans: int, batch_size: int, device: str | torch.device, cach
     """Return how many scans to cache on `device`: `cache_gb` of them, or what a step leaves room for."""
     on_gpu = torch.device(device).type == "cuda"
     free = torch.cuda.mem_get_info(device)[0] if on_gpu else _host_bytes()
-    step = min(2 * batch_size, scans) // ranks() * STEP_BYTES_PER_SCAN["cuda" if on_gpu else "cpu"]
+    step = min(2 * batch_size, scans) // world_size() * STEP_BYTES_PER_SCAN["cuda" if on_gpu else "cpu"]
     if not on_gpu and step > free:
         raise RefusalError(
             f"A batch of {batch_size} pairs needs {step / GIB:.1f} GB and {free / GIB:.1f} GB are free. "
             "Lower the batch size."
         )
-    return _count(scans, free - step, cache_gb)
+    return _cache_size(scans, free - step, cache_gb)
 
 
 class ScanCache(CacheDataset):
@@ -132,7 +131,9 @@ class ScanCache(CacheDataset):
         self.device, scans = torch.device(device), len(data)
         if self.device.type == "cuda":
             self.on_device = scans_that_fit(scans, batch_size, device, None)
-            count = _count(scans, _host_bytes(), cache_gb) + (self.on_device if cache_gb is None else 0)
+            count = _cache_size(scans, _host_bytes(), cache_gb)
+            if cache_gb is None:
+                count += self.on_device
         else:
             self.on_device = count = scans_that_fit(scans, batch_size, device, cache_gb)
         if count < scans:

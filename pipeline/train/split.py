@@ -24,8 +24,14 @@ class Split(NamedTuple):
     fingerprints: list[str]
 
 
-def _as_marked(table: pd.DataFrame, held_out: pd.Series) -> Split:
-    if (both := held_out.groupby(table.person).transform("nunique") > 1).any():
+def _split(table: pd.DataFrame, held_out: pd.Series) -> Split:
+    return Split(set(table.subject[~held_out]), set(table.subject[held_out]), list(table.fingerprint))
+
+
+def _check_marked(table: pd.DataFrame, held_out: pd.Series) -> None:
+    """Refuse a user's split that parts one person, or leaves a side too small."""
+    both = held_out.groupby(table.person).transform("nunique") > 1
+    if both.any():
         raise RefusalError(
             f"val_column parts subjects that are one person: {first_few(table.subject[both].unique())}. "
             "Put them on one side."
@@ -35,7 +41,6 @@ def _as_marked(table: pd.DataFrame, held_out: pd.Series) -> Split:
             f"val_column must have 1, yes or true for at least {MIN_SUBJECTS} subjects with a pair of "
             "visits, and leave as many to train on."
         )
-    return Split(set(table.subject[~held_out]), set(table.subject[held_out]), list(table.fingerprint))
 
 
 def hold_out(scans: Dataset, fraction: float, seed: int) -> Split:
@@ -44,22 +49,21 @@ def hold_out(scans: Dataset, fraction: float, seed: int) -> Split:
         raise ValueError(f"val_fraction must be above 0 and at most 0.5, got {fraction}")
     table = people_of(scans)
     if "held_out" in scans.data[0]:
-        return _as_marked(table, pd.Series([item["held_out"] for item in scans.data]))
-    everyone, people = set(table.subject), table.groupby("person").subject.unique()
+        held_out = pd.Series([item["held_out"] for item in scans.data])
+        _check_marked(table, held_out)
+        return _split(table, held_out)
+    people = np.unique(table.person)
     if len(people) < 2 * MIN_SUBJECTS:
+        note = ""
+        if len(people) < table.subject.nunique():
+            note = ", counting subjects that share a scan or show the same brain as one"
         raise RefusalError(
             f"Training needs {2 * MIN_SUBJECTS} different subjects with two or more scans, half of them "
-            f"to validate on. This cohort has {len(people)}"
-            + (
-                ", counting subjects that share a scan or show the same brain as one."
-                if len(people) < len(everyone)
-                else "."
-            )
+            f"to validate on. This cohort has {len(people)}{note}."
         )
     order = np.random.default_rng(seed).permutation(len(people))
     count = max(round(fraction * len(people)), MIN_SUBJECTS)
-    validation = {subject for person in order[:count] for subject in people.iloc[person]}
-    return Split(everyone - validation, validation, list(table.fingerprint))
+    return _split(table, table.person.isin(people[order[:count]]))
 
 
 def unseen_by(scans: Dataset, folder: str | Path) -> Split:
@@ -68,4 +72,4 @@ def unseen_by(scans: Dataset, folder: str | Path) -> Split:
     seen = Model.load(folder).was_trained_on(table)
     if table.person[~seen].nunique() < MIN_SUBJECTS:
         raise RefusalError(f"Evaluation needs {MIN_SUBJECTS} subjects with pairs that training never saw.")
-    return Split(set(table.subject[seen]), set(table.subject[~seen]), list(table.fingerprint))
+    return _split(table, ~seen)

@@ -4,9 +4,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from lne.models import Encoder, Head, Measures, ageing_axis, all_log_shares, levels_of
-from lne.models.ageing.axis import Weights, discriminant
-from lne.models.ageing.regions import CELLS, KEPT, LEVELS, PLACES, log_shares
+from lne.models import Encoder, Head, Measures, ageing_axis, intensity_levels, regional_histograms
+from lne.models.ageing.axis import AxisWeights, discriminant
+from lne.models.ageing.regions import KEPT_REGIONS, LEVELS, REGION_GRID, REGIONS, histograms_in
 
 SIZE = 200
 SIGNAL = torch.eye(SIZE)[1:9].sum(0) * 0.3
@@ -31,12 +31,12 @@ def test_with_enough_data_it_is_fishers_discriminant():
     assert torch.cosine_similarity(SIGNAL, expected, 0) < 0.75
 
 
-def without_cells(features):
-    return Measures(features, torch.zeros(len(features), CELLS, 1))
+def without_regions(features):
+    return Measures(features, torch.zeros(len(features), REGIONS, 1))
 
 
 def axis_of(change, interval, subject, rescans):
-    return ageing_axis(without_cells(change), interval, subject, without_cells(rescans))
+    return ageing_axis(without_regions(change), interval, subject, without_regions(rescans))
 
 
 def test_new_subjects_move_by_one_a_year_although_the_fit_flatters_its_own():
@@ -55,46 +55,52 @@ def test_heads_that_do_not_change_or_too_few_have_no_axis():
     assert axis_of(torch.zeros(9, SIZE), *cohort(9)[1:], rescans) is None
 
 
-def test_a_change_in_a_few_cells_is_found_among_thousands_and_choosing_them_makes_no_axis_of_noise():
+def test_a_change_in_a_few_regions_is_found_among_thousands_and_choosing_them_makes_no_axis_of_noise():
     def measures(count):
-        return Measures(noise(count), torch.randn(count, CELLS, 2))
+        return Measures(noise(count), torch.randn(count, REGIONS, 2))
 
-    yearly = torch.zeros(*PLACES, 2)
+    yearly = torch.zeros(*REGION_GRID, 2)
     yearly[5:7, 6:9, 7:9, 0] = 0.6
-    yearly, (_, interval, subject), rescans = yearly.view(1, CELLS, 2), cohort(40), measures(100)
+    yearly, (_, interval, subject), rescans = yearly.view(1, REGIONS, 2), cohort(40), measures(100)
     still = measures(40)
     assert ageing_axis(still, interval, subject, rescans) is None
-    change = still._replace(shares=still.shares + interval[:, None, None] * yearly)
+    change = still._replace(histograms=still.histograms + interval[:, None, None] * yearly)
     weights = ageing_axis(change, interval, subject, rescans)
     signal = weights.position(Measures(torch.zeros(1, SIZE), yearly))
     assert signal.item() == pytest.approx(1, abs=0.25)
-    of_all = discriminant(change.shares.flatten(1), interval, rescans.shares.flatten(1))
+    of_all = discriminant(change.histograms.flatten(1), interval, rescans.histograms.flatten(1))
     assert signal / weights.position(measures(200)).std() > 1.5 * yearly.flatten() @ of_all / of_all.norm()
 
 
-def test_shares_are_soft_counts_of_a_cell_and_its_mirror_image():
-    images, levels, cells = torch.randn(2, 1, 64, 64, 64), torch.linspace(-1, 2.5, 8), torch.randperm(CELLS)
-    every = all_log_shares(images, levels)
-    torch.testing.assert_close(log_shares(images, cells[:KEPT], levels), every[:, cells[:KEPT]])
+def test_histograms_are_soft_counts_of_a_region_and_its_mirror_image():
+    images, levels, regions = (
+        torch.randn(2, 1, 64, 64, 64),
+        torch.linspace(-1, 2.5, 8),
+        torch.randperm(REGIONS),
+    )
+    every = regional_histograms(images, levels)
+    torch.testing.assert_close(
+        histograms_in(images, regions[:KEPT_REGIONS], levels), every[:, regions[:KEPT_REGIONS]]
+    )
     both = torch.cat([images, images.flip(2)], 1)[:, :, 12:20, 56:, 4:12].flatten(1)
     expected = ((levels[:, None] - both[:, None]) * 6).sigmoid().mean(2) + 0.01
-    torch.testing.assert_close(every.view(2, *PLACES, 8)[:, 3, 14, 1].exp(), expected)
+    torch.testing.assert_close(every.view(2, *REGION_GRID, 8)[:, 3, 14, 1].exp(), expected)
 
 
-def test_a_small_and_a_large_ventricle_that_grow_at_one_rate_change_a_cell_alike():
+def test_a_small_and_a_large_ventricle_that_grow_at_one_rate_change_a_region_alike():
     def measured(voxels):
-        cell = torch.where(torch.arange(512) < voxels, -9.0, 9).view(1, 1, 8, 8, 8)
-        image = functional.pad(cell, (0, 56) * 3, value=9)
-        return log_shares(image.minimum(image.flip(2)), torch.tensor([0]), torch.tensor([0.0, 1]))[0, 0, 0]
+        region = torch.where(torch.arange(512) < voxels, -9.0, 9).view(1, 1, 8, 8, 8)
+        image = functional.pad(region, (0, 56) * 3, value=9)
+        return histograms_in(image.minimum(image.flip(2)), torch.tensor([0]), torch.tensor([0.0, 1]))[0, 0, 0]
 
     assert [measured(1.1 * n) - measured(n) for n in (80, 400)] == pytest.approx([0.095] * 2, abs=0.007)
 
 
 def fitted(encoder, images):
     """Give the encoder an axis of random weights, and return the positions that they give the images."""
-    levels, cells = levels_of(images), torch.randperm(CELLS)[:KEPT]
-    weights = Weights(torch.randn(1024).double(), torch.randn(KEPT, LEVELS).double(), cells)
-    scans = Measures(encoder.features(images), all_log_shares(images, levels))
+    levels, regions = intensity_levels(images), torch.randperm(REGIONS)[:KEPT_REGIONS]
+    weights = AxisWeights(torch.randn(1024).double(), torch.randn(KEPT_REGIONS, LEVELS).double(), regions)
+    scans = Measures(encoder.features(images), regional_histograms(images, levels))
     encoder.axis.set(weights, levels, scans)
     return weights.position(scans).float()
 
@@ -113,10 +119,10 @@ def test_z0_is_the_position_and_the_other_features_can_be_had_back():
 
 
 @torch.no_grad()
-def test_weights_without_an_axis_load_as_the_bare_encoder_and_half_an_axis_is_refused():
+def test_weights_with_an_unfitted_axis_load_as_the_bare_encoder_and_half_an_axis_is_refused():
     encoder, whole, images = Encoder().eval(), Encoder().state_dict(), torch.randn(2, 1, 64, 64, 64)
     fitted(encoder, images)
-    encoder.load_state_dict({name: each for name, each in whole.items() if name.startswith("blocks.")})
+    encoder.load_state_dict(whole)
     assert torch.equal(encoder(images), encoder.features(images))
     with pytest.raises(RuntimeError, match=r"axis\.gain"):
         encoder.load_state_dict({name: each for name, each in whole.items() if name != "axis.gain"})

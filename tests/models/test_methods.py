@@ -8,6 +8,7 @@ import pytest
 import torch
 from torch import nn
 from torch.distributions import Normal, kl_divergence
+from torch.nn.functional import normalize
 
 from lne.models import (
     ClusterBatchSampler,
@@ -21,7 +22,7 @@ from lne.models import (
     method_names,
     methods,
 )
-from lne.models.contrastive import Projected, unit
+from lne.models.contrastive import Projected
 from lne.models.methods.vae import Posterior
 from lne.pipeline.train import method_defaults
 from lne.preprocessing import T1W
@@ -44,7 +45,7 @@ def built(name, encoder=None, **settings):
 
 
 def projected():
-    return Projected(torch.randn(7, 1024), unit(torch.randn(7, 128)), unit(torch.randn(7, 128)))
+    return Projected(torch.randn(7, 1024), normalize(torch.randn(7, 128)), normalize(torch.randn(7, 128)))
 
 
 def slow_info_nce(output, keys, owners, temperature):
@@ -107,10 +108,10 @@ def test_the_papers_model_takes_neighbours_from_a_pairs_own_subject():
 def test_lssl_has_one_direction_for_all_and_learns_it():
     method = built("lssl")
     direction = dict(method.network.named_parameters())["direction"]
-    true = unit(torch.randn(1, 1024))
+    true = normalize(torch.randn(1, 1024))
     output = Encoded(torch.randn(3, 1024)[OWNERS] + torch.arange(7.0)[:, None] * true, torch.zeros(7))
     assert method.loss(output, PAIRS).item() == pytest.approx(
-        1 - (unit(direction[None]) @ true.T).item(), abs=1e-5
+        1 - (normalize(direction[None]) @ true.T).item(), abs=1e-5
     )
     optimizer = torch.optim.Adam(method.network.parameters(), 5e-4)
     for _ in range(30):

@@ -135,6 +135,12 @@ def test_a_step_on_two_ranks_has_the_loss_and_gradients_of_one_process(two_ranks
         assert (gradients - expected).norm() < 1e-3 * expected.norm()
 
 
+def test_averaged_batch_statistics_equal_those_of_one_process_which_ddp_does_not_give(two_ranks):
+    means = torch.load(two_ranks / "means-0.pt")
+    torch.testing.assert_close(means["averaged"], means["alone"])
+    assert (means["ddp"] - means["alone"]).norm() > 0.5 * means["alone"].norm()
+
+
 def test_ranks_resume_together_end_with_the_same_weights_and_clusters_and_only_the_first_writes(two_ranks):
     torch.testing.assert_close(*(torch.load(two_ranks / f"end-{rank}.pt") for rank in (0, 1)), rtol=0, atol=0)
     assert pd.read_csv(Model.load(two_ranks / "model-0").folder / "metrics.csv").epoch.tolist() == [1, 2]

@@ -14,6 +14,8 @@ from monai.data import Dataset
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lne.models import Encoder
+from lne.pipeline.bundle import runner
+from lne.pipeline.cohort import Cohort
 from lne.pipeline.errors import RefusalError
 from lne.pipeline.runtime import memory
 from lne.pipeline.train import PairedScans, hold_out, scans_that_fit, train
@@ -73,6 +75,14 @@ def test_more_epochs_and_reading_from_disk_change_nothing(model, volumes, tmp_pa
     assert not same_weights(model, tmp_path)
     train(shutil.copytree(volumes, tmp_path / ".moved"), tmp_path, SETTINGS | {"cache_gb": 0})
     assert same_weights(model, tmp_path)
+
+
+def test_the_source_is_read_once_and_the_config_is_not_searched_for(run, volumes, monkeypatch):
+    sources, read = [], Cohort.of
+    monkeypatch.setattr(Cohort, "of", lambda source: sources.append(source) or read(source))
+    monkeypatch.setattr(runner, "traceback", None)
+    train(volumes, run, SETTINGS)
+    assert [source for source in sources if not isinstance(source, Cohort)] == [volumes]
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(lne, run, volumes, monkeypatch):

@@ -8,7 +8,8 @@ from monai.utils import set_determinism
 
 from lne.models import Encoder, method_names
 from lne.pipeline.dataset import LoadVolumed
-from lne.pipeline.train import PairBatches, PairDataset, RandMoveTogether, run, train
+from lne.pipeline.train import PairBatches, PairDataset, RandMoveTogether, train
+from lne.pipeline.train.handlers import run
 
 SETTINGS = {"epochs": 1, "batch_size": 2, "device": "cpu"}
 

@@ -1,4 +1,4 @@
-"""Telling how training goes: on stderr, in TensorBoard and in metrics.csv."""
+"""Reporting how training goes: on stderr, in TensorBoard and in metrics.csv."""
 
 import time
 from pathlib import Path
@@ -11,8 +11,8 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 from torch.utils.tensorboard.summary import scalar
 
-from ..cohort import write_table
-from ..runtime import SECONDS_BETWEEN_LINES, logger, time_left
+from ...cohort import write_table
+from ...runtime import SECONDS_BETWEEN_LINES, logger, time_left
 from .meter import LossMeter
 
 VALIDATION_SHOWN = ("val_loss", "val_cosine")
@@ -22,11 +22,11 @@ class MetricsLog:
     """Keep a row of metrics for each epoch."""
 
     def __init__(self, *, meter: LossMeter, evaluator: Engine) -> None:
-        self.meter = meter
-        self.evaluator = evaluator
+        self.meter, self.evaluator = meter, evaluator
         self.rows: list[dict[str, float]] = []
 
     def attach(self, engine: Engine) -> None:
+        """Follow this trainer's epochs."""
         self.meter.attach(engine)
         engine.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._show_now_and_then)
@@ -34,8 +34,8 @@ class MetricsLog:
 
     def _start_epoch(self, engine: Engine) -> None:
         # k-means, which has run by now, is part of the epoch.
-        before = sum(value for name, value in engine.state.metrics.items() if name.endswith("_seconds"))
-        self._start = self._shown = time.perf_counter() - before
+        clustering = sum(value for name, value in engine.state.metrics.items() if name.endswith("_seconds"))
+        self._start = self._shown = time.perf_counter() - clustering
 
     def _show_now_and_then(self, engine: Engine) -> None:
         if time.perf_counter() - self._shown > SECONDS_BETWEEN_LINES and self._steps(engine)[1] > 0:
@@ -68,7 +68,7 @@ class MetricsLog:
         logger.info(f"{place}  {losses}  {speed}")
 
     def open(self, folder: Path) -> None:
-        """Start writing to `folder`. TensorBoard gets the rows so far again, in place of what a kill left."""
+        """Start writing to `folder`. TensorBoard's files are written anew: a kill may have cut one short."""
         self._folder, self._written = folder, 0
         for stale in (folder / "tensorboard").glob("events.out.tfevents.*"):
             stale.unlink()
@@ -83,6 +83,7 @@ class MetricsLog:
         self._writer.write(Event(wall_time=time.time(), **fields).SerializeToString())
 
     def write(self) -> None:
+        """Add the new rows to TensorBoard's file, and rewrite `metrics.csv`."""
         for row in self.rows[self._written :]:
             for name in row.keys() - {"epoch"}:
                 self._add_event(step=int(row["epoch"]), summary=scalar(name, row[name]))
@@ -92,4 +93,5 @@ class MetricsLog:
             write_table(pd.DataFrame(self.rows).round(6), self._folder / "metrics.csv")
 
     def close(self) -> None:
+        """Close TensorBoard's file."""
         self._writer.close()

@@ -1,4 +1,4 @@
-"""Numbers that say whether a latent space is of any use."""
+"""Measures of a latent space: how alike its trajectories are, whether it has collapsed, and Eqs. 8 and 9."""
 
 import torch
 from torch import Tensor

@@ -6,8 +6,8 @@ import torch
 from ignite.engine import Engine, Events
 from monai.utils import CommonKeys
 
-from ...models import Objective, full_precision, mean_cosine
-from ..errors import RefusalError
+from ....models import Objective, full_precision, mean_cosine
+from ...errors import RefusalError
 
 
 class LossMeter:
@@ -21,11 +21,11 @@ class LossMeter:
     """
 
     def __init__(self, *, loss: Objective, validation: bool) -> None:
-        self.loss = loss
-        self.validation = validation
+        self.loss, self.validation = loss, validation
         self._reset()
 
     def attach(self, engine: Engine) -> None:
+        """Follow this trainer's or evaluator's epochs."""
         engine.add_event_handler(Events.EPOCH_STARTED, self._reset)
         engine.add_event_handler(Events.ITERATION_COMPLETED, self._add)
         engine.add_event_handler(Events.EPOCH_COMPLETED, self._publish)
@@ -46,11 +46,11 @@ class LossMeter:
             self._sums[name] = self._sums.get(name, 0) + value * len(pairs.first)
         if self.validation:
             self._trajectories.append((pairs.trajectories(encoded.z), pairs.subject))
-        if encoded.z.is_cpu:
+        if encoded.z.is_cpu:  # On a GPU, checking each step would stall it.
             self.means()
 
     def means(self) -> dict[str, float]:
-        """Return the means so far in this epoch."""
+        """Return the means so far in this epoch, or refuse to go on if one is not finite."""
         means = {name: float(total) / self.pairs for name, total in self._sums.items()}
         if broken := [name for name, value in means.items() if not math.isfinite(value)]:
             raise RefusalError(
