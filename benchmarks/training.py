@@ -13,12 +13,14 @@ from pathlib import Path
 
 import pandas as pd
 import torch
+from monai.transforms import RandAffine
 from plain import plain_decoder, plain_encoder, plain_loss
 from stand_in import lne, write_cohort
 from timing import DEVICE, in_turn
 from torch.nn import functional
 
 from lne.models import Autoencoder, Decoder, Encoder, LNELoss, Pairs, ProgressionLoss, ProtoNCELoss, cluster
+from lne.pipeline.train import RandMoveTogether
 
 SCANS = 480
 
@@ -58,6 +60,20 @@ def tuned_step(count: int) -> float:
     return count / in_turn([step], 5)[0]
 
 
+def compare_augmentations() -> None:
+    pair = torch.randn(2, 64, 64, 64, device=DEVICE)
+    ours = RandMoveTogether(shift=4, rotation=2, flip=0.5)
+    grid = {
+        "spatial_size": pair.shape[1:],
+        "padding_mode": "border",
+        "cache_grid": True,
+        "device": pair.device,
+    }
+    monais = RandAffine(prob=1, rotate_range=(0.035,) * 3, translate_range=(4,) * 3, **grid)
+    seconds = in_turn([lambda: ours(pair), lambda: monais(pair)], 20)
+    print(f"augmenting a pair: {seconds[0] * 1e3:.1f} ms, and {seconds[1] * 1e3:.1f} ms with RandAffine")
+
+
 def _with_memory(measure: Callable[..., float], *arguments: object) -> tuple[float, float]:
     return measure(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
@@ -77,6 +93,7 @@ def show(name: str, result: tuple[float, float], baseline: tuple[float, float]) 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     print(f"torch {torch.__version__} on {DEVICE}, {torch.get_num_threads()} threads")
+    compare_augmentations()
     step = alone(plain_step, 16)
     show("plain step, 16 pairs", step, step)
     for count in (16, 64):

@@ -14,6 +14,9 @@ SLABS = 8
 class RandMoveTogether(Randomizable, Transform):
     """Give every channel of a (C, N, N, N) RAS cube the same random shift, rotation and left-right flip.
 
+    MONAI's `RandAffine` is somewhat slower (benchmarks/training.py), and its other draws would change the
+    weights that a seed gives, in a resumed run too.
+
     Args:
         shift: the most, in voxels, along each axis.
         rotation: the most, in degrees, about each axis.
