@@ -238,9 +238,10 @@ def test_embedding_under_tf32_gives_float64s_z_and_leaves_the_flags(visits, rele
     paths = {"bundle_root": PACKAGED, "dataset_dir": table, "output_dir": released / "new"}
     with tf32():
         before = flags()
-        writer = run_config("inference.json", paths | {"device": "cpu"}).parser.get_parsed_content("writer")
+        run_config("inference.json", paths | {"device": "cpu"})
         assert flags() == before
-    assert_keeps_the_change(torch.tensor(writer.z), visits[1])
+    z = pd.read_csv(released / "new/embeddings.csv").filter(regex=r"^z\d").to_numpy("float32")
+    assert_keeps_the_change(torch.tensor(z), visits[1])
 
 
 @torch.no_grad()
