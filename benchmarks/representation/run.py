@@ -19,7 +19,7 @@ from scores import Score, scores
 from tables import differences, means
 
 from lne.models import Encoder
-from lne.models.ageing.regions import CELLS, LEVELS
+from lne.models.ageing.regions import LEVELS, REGIONS
 from lne.pipeline.bundle import WEIGHTS
 from lne.pipeline.dataset import read_volume
 from lne.pipeline.model import read_encoder
@@ -29,7 +29,7 @@ from lne.pipeline.train import axis
 SEEDS = (0, 1, 2)
 AXIS_SECONDS = 30
 """What lne trains less, to pay for fitting its axis."""
-NO_AXIS, NO_CELLS = "Without the ageing axis", "Without the cells"
+NO_AXIS, NO_HISTOGRAMS = "Without the ageing axis", "Without the regional histograms"
 
 
 class Row(NamedTuple):
@@ -49,7 +49,7 @@ COMPARED = {
 QUICK = {"learning_rate": 0.002}
 ABLATED = {
     "lne": Row("lne", QUICK, 70),
-    NO_CELLS: Row("no-cells", QUICK, 70),
+    NO_HISTOGRAMS: Row("no-cells", QUICK, 70),
     "Without the histogram start": Row("random-start", QUICK | {"histogram_start": False}, 70),
     "Without gradient steps": Row("no-steps", {"learning_rate": 0, "epochs": 1}, 70),
     # Adam's weights go as far in these runs as in about 900 steps at the usual rate.
@@ -72,11 +72,13 @@ def embedded(run: Path, images: list[str], name: str) -> np.ndarray:
 
 
 def _nothing(*_: object) -> torch.Tensor:
-    return torch.zeros(1, CELLS, LEVELS)
+    return torch.zeros(1, REGIONS, LEVELS)
 
 
 def trained(row: Row, seed: int, series: pd.DataFrame, images: list[str], models: Path) -> np.ndarray:
-    with patch.object(axis, "all_log_shares", _nothing if row == ABLATED[NO_CELLS] else axis.all_log_shares):
+    with patch.object(
+        axis, "regional_histograms", _nothing if row == ABLATED[NO_HISTOGRAMS] else axis.regional_histograms
+    ):
         pretrain(series, models / f"{row.folder}-{seed}", row.seconds, row.settings | {"seed": seed})
     return embedded(models / f"{row.folder}-{seed}", images, "z")
 

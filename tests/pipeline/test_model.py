@@ -10,7 +10,7 @@ from lne.bundles import PACKAGED
 from lne.pipeline.errors import RefusalError
 from lne.pipeline.model import Model
 from lne.pipeline.store import file_digest, write_files
-from lne.pipeline.train import run
+from lne.pipeline.train.handlers import run
 
 
 def digests(folder):

@@ -12,7 +12,8 @@ from lne.pipeline.cohort import pairs_of
 from lne.pipeline.dataset import VolumeSettings, alignment_mark, read_volume, write_on_grid
 from lne.pipeline.model import Model, paces
 from lne.pipeline.predict import predict
-from lne.pipeline.train import PairedScans, run, train
+from lne.pipeline.train import PairedScans, train
+from lne.pipeline.train.handlers import run
 from lne.pipeline.train.rescan import RandRescan
 
 
