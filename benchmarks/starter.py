@@ -15,13 +15,13 @@ import pandas as pd
 
 from lne.bundles import PACKAGED
 from lne.pipeline.bundle import CARD
-from lne.pipeline.cohort import pairs_of, read_source, write_table
+from lne.pipeline.cohort import DIGEST_COLUMNS, pairs_of, read_source, write_table
 from lne.pipeline.model import Model, paces
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.simulate import simulate
 from lne.pipeline.study import study
 from lne.pipeline.study.plan.folder import EVERYONE, Place
-from lne.pipeline.study.run.final import CHECKS
+from lne.pipeline.study.run.final import UNSEEN_TABLE
 
 FOLDS = 4
 # On so few subjects more steps gain nothing that the bench can measure.
@@ -62,19 +62,8 @@ def main(ixi: Path, work: Path) -> None:
     preprocess(ixi, work / "real")
     simulated, real = (read_source(work / name).eval("head = subject") for name in ("simulated", "real"))
     real = real.assign(subject=real.subject + "-real", diagnosis="real", simulated="")
-    columns = [
-        "subject",
-        "session",
-        "image",
-        "years",
-        "age",
-        "diagnosis",
-        "head",
-        "simulated",
-        "image_digest",
-        "file_digest",
-    ]
-    write_table(pd.concat([simulated, real])[columns], work / "cohort.csv")
+    columns = ["subject", "session", "image", "years", "age", "diagnosis", "head", "simulated"]
+    write_table(pd.concat([simulated, real])[[*columns, *DIGEST_COLUMNS]], work / "cohort.csv")
     options = {"reference": "diagnosis=real", "group": "head", "methods": ["lne"], "finetune": False}
     study(work / "cohort.csv", work / "study", ["age"], folds=FOLDS, settings=SETTINGS, **options)
 
@@ -84,24 +73,29 @@ def main(ixi: Path, work: Path) -> None:
     seen = model.fingerprints
     seen = seen | {"training": sorted(seen["training"] + seen["heads"]), "heads": []}
     scans = read_source(work / "cohort.csv").sort_values("subject", kind="stable", ignore_index=True)
-    own = paces(scans, pairs_of(scans), Place(work / "study", EVERYONE, "lne").z()[:, 0], 1.0)
-    year = own.pace[own.subject.isin(scans.subject[scans.diagnosis == "NC"])].mean() / own.pace.mean()
+    subjects = paces(scans, pairs_of(scans), Place(work / "study", EVERYONE, "lne").z()[:, 0], 1.0)
+    is_healthy = subjects.subject.isin(scans.subject[scans.diagnosis == "NC"])
+    year = subjects.pace[is_healthy].mean() / subjects.pace.mean()
     heads = replace(model.heads, year=float(year))
     replace(model, heads=heads, fingerprints=seen).save(PACKAGED)
-    tables = (pd.read_csv(work / "study" / name) for name in (CHECKS, "predictions.csv"))
-    ours, theirs = (table[table.subject.isin(real.subject)] for table in tables)
+    tables = (pd.read_csv(work / "study" / name) for name in (UNSEEN_TABLE, "predictions.csv"))
+    by_model, by_method = (table[table.subject.isin(real.subject)] for table in tables)
     errors, voxels = (
-        (rows.predicted - rows.true).abs() for rows in (ours, theirs[theirs.method == "voxels"])
+        (rows.predicted - rows.true).abs() for rows in (by_model, by_method[by_method.method == "voxels"])
     )
-    figures = {"count": len(real), "youngest": real.age.min(), "oldest": real.age.max(), "folds": FOLDS}
-    figures |= {
-        "tested": len(ours),
-        "error": errors.mean(),
-        "standard_error": errors.sem(),
-        "voxels": voxels.mean(),
-    }
-    figures |= {"margin": heads.numbers["age"].margin, "covered": 100 * ours.covered.mean()}
-    (PACKAGED / CARD).write_text(TEXT.format(**figures), encoding="utf-8")
+    card = TEXT.format(
+        count=len(real),
+        youngest=real.age.min(),
+        oldest=real.age.max(),
+        folds=FOLDS,
+        tested=len(by_model),
+        error=errors.mean(),
+        standard_error=errors.sem(),
+        voxels=voxels.mean(),
+        margin=heads.numbers["age"].margin,
+        covered=100 * by_model.covered.mean(),
+    )
+    (PACKAGED / CARD).write_text(card, encoding="utf-8")
 
 
 if __name__ == "__main__":

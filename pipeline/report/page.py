@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 import matplotlib
+import pandas as pd
 from matplotlib.figure import Figure
 
 from ..store import replacing
@@ -25,7 +26,7 @@ def png(figure: Figure) -> str:
 
 
 def figure_style() -> AbstractContextManager[None]:
-    """Within this, a figure's words stay words: editable in its SVG, and never read as mathematics."""
+    """Return the context to draw SVG figures in. Their text stays editable, and is never read as TeX."""
     return matplotlib.rc_context(
         {
             "text.parse_math": False,
@@ -46,10 +47,17 @@ def save_svg(figure: Figure, path: Path) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(path.read_bytes()).decode()
 
 
-def rendered(template: str, /, **content: Any) -> str:
+def render_template(template: str, /, **content: Any) -> str:
+    """Return the text of a file in `templates`, filled with `content`."""
     return _TEMPLATES.get_template(template).render(content)
 
 
 def write_page(path: Path, template: str, /, **content: Any) -> None:
+    """Write a file in `templates`, filled with `content`, to `path`."""
     with replacing(path) as partial:
         _TEMPLATES.get_template(template).stream(content).dump(str(partial), "utf-8")
+
+
+def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    """Return a table's rows for a template, each without its empty cells."""
+    return [{name: cell for name, cell in row.items() if pd.notna(cell)} for row in table.to_dict("records")]

@@ -1,5 +1,6 @@
 """A preprocessed cohort's page: the distributions, then each subject's pictures, worst first."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,29 +12,32 @@ from matplotlib.ticker import MaxNLocator
 
 from ...preprocessing import MIN_AGREEMENT, T1W, Limit
 from .figures.slices import DIFFERENCE_RANGE, SIDE
-from .page import png, write_page
+from .page import png, records, write_page
 
 COLOURS = {"ok": "#3b7a57", "flagged": "#b86e00", "failed": "#c22f2f"}
 SHOWN_AT_ONCE = 30
+PANELS_ACROSS = 5
+OTHER_LIMITS = {"visit_agreement": (MIN_AGREEMENT,), "cohort_distance": ()}
+"""The metrics that compare a scan with others, and the values at which it fails."""
 
 
 def _distributions(scans: pd.DataFrame, names: list[str], limits: Mapping[str, Limit]) -> Figure:
-    figure = Figure((12, 2.1 * -(-len(names) // 5)), layout="constrained")
-    for index, name in enumerate(names, 1):
-        panel = figure.add_subplot(-(-len(names) // 5), 5, index)
-        known = scans.dropna(subset=name)
-        ok, usable = (
-            limits[name][:2] if name in limits else ((), [MIN_AGREEMENT] * (name == "visit_agreement"))
-        )
+    """Draw a histogram of each metric by status, with dotted lines at its limits."""
+    rows = math.ceil(len(names) / PANELS_ACROSS)
+    figure = Figure((12, 2.1 * rows), layout="constrained")
+    for index, name in enumerate(names):
+        panel = figure.add_subplot(rows, PANELS_ACROSS, index + 1)
+        measured = scans.dropna(subset=name)
+        ok, usable = limits[name][:2] if name in limits else ((), OTHER_LIMITS[name])
         # The ends of a metric's own range, such as a coverage of 1, are no limits.
         lines = [(x, "flagged") for x in ok if x not in usable]
         lines += [(x, "failed") for x in usable if x not in ok and np.isfinite(x)]
-        bins = np.histogram_bin_edges([*known[name], *(x for x, _ in lines)], 30)
-        groups = [known[name][known.status == status] for status in COLOURS]
+        bins = np.histogram_bin_edges([*measured[name], *(x for x, _ in lines)], 30)
+        groups = [measured[name][measured.status == status] for status in COLOURS]
         panel.hist(groups, list(bins), stacked=True, color=list(COLOURS.values()))
         for x, status in lines:
             panel.axvline(x, color=COLOURS[status], linestyle=":", linewidth=1)
-        panel.set(xlabel=name, ylabel="scans" * (index % 5 == 1))
+        panel.set(xlabel=name, ylabel="" if index % PANELS_ACROSS else "scans")
         panel.yaxis.set_major_locator(MaxNLocator(4, integer=True))
         panel.spines[["top", "right"]].set_visible(False)
     return figure
@@ -42,8 +46,8 @@ def _distributions(scans: pd.DataFrame, names: list[str], limits: Mapping[str, L
 def _worst_first(scans: pd.DataFrame) -> list[dict[str, Any]]:
     """Order subjects by their worst status, then by their poorest fit. Their scans stay in order of time."""
     subjects: dict[str, list[dict[Any, Any]]] = {}
-    for row in scans.to_dict("records"):
-        subjects.setdefault(row["subject"], []).append({k: v for k, v in row.items() if pd.notna(v)})
+    for row in records(scans):
+        subjects.setdefault(row["subject"], []).append(row)
 
     def badness(scan: dict[str, Any]) -> tuple[int, float]:
         return list(COLOURS).index(scan["status"]), -scan.get("template_fit", -1)
@@ -55,8 +59,12 @@ def _worst_first(scans: pd.DataFrame) -> list[dict[str, Any]]:
 def write_quality_page(
     path: Path, scans: pd.DataFrame, recipe: str, limits: Mapping[str, Limit] = T1W.limits
 ) -> None:
-    """`scans` has the columns of `qc.csv`, each `picture`'s path and the session it is `compared_with`."""
-    names = [name for name in (*limits, "visit_agreement", "cohort_distance") if name in scans]
+    """Write a preprocessed cohort's page.
+
+    Args:
+        scans: the columns of `qc.csv`, each `picture`'s path, and the session that it is `compared_with`.
+    """
+    names = [name for name in (*limits, *OTHER_LIMITS) if name in scans]
     write_page(
         path,
         "quality.html",

@@ -10,11 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from .figures.arrows import Arrows, arrow_field
+from .figures.latent import slice_strip
 from .page import png, write_page
 
 TITLES = {"proto_nce": "ProtoNCE", "kl": "KL divergence", "cosine": "Cosine between subjects' Δz"}
-# Slices through the lateral ventricles, as indices of an RAS volume.
-PLANES = (np.s_[:, :, 35], np.s_[:, 31, :], np.s_[35, :, :])
 
 
 def _curves(metrics: pd.DataFrame, names: dict[str, str]) -> Figure:
@@ -22,8 +21,8 @@ def _curves(metrics: pd.DataFrame, names: dict[str, str]) -> Figure:
     for panel, (name, title) in zip(figure.subplots(1, len(names)), names.items(), strict=True):
         for column, side, colour in ((name, "training", "C0"), (f"val_{name}", "validation", "C1")):
             if column in metrics:
-                known = metrics.dropna(subset=column)
-                panel.plot(known.epoch, known[column], ".-", markersize=4, color=colour, label=side)
+                logged = metrics.dropna(subset=column)
+                panel.plot(logged.epoch, logged[column], ".-", markersize=4, color=colour, label=side)
         panel.set(title=textwrap.fill(title, 18), xlabel="epoch")
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     figure.axes[0].legend(frameon=False)
@@ -34,7 +33,7 @@ def _reconstructions(images: np.ndarray, decoded: np.ndarray) -> Figure:
     figure = Figure((8, 5.2), layout="constrained")
     panels = figure.subplots(2, 1)
     for panel, volumes, label in zip(panels, (images, decoded), ("input", "decoded"), strict=True):
-        strip = np.hstack([volume[plane].T for volume in volumes for plane in PLANES])
+        strip = slice_strip(volumes)
         panel.imshow(strip, cmap="gray", origin="lower", vmin=images.min(), vmax=np.percentile(images, 99.9))
         panel.set(xticks=[], yticks=[], ylabel=label)
     return figure
@@ -47,7 +46,13 @@ def write_training_page(
     arrows: dict[str, Arrows],
     volumes: tuple[np.ndarray, np.ndarray] | None,
 ) -> None:
-    """Write one file that needs no network and names no subject. `volumes` are inputs and their decodings."""
+    """Write a run's page, which needs no network and names no subject.
+
+    Args:
+        metrics: the rows of `metrics.csv`.
+        counts, arrows: for the training and the validation side, its sizes and some of its pairs.
+        volumes: inputs and their reconstructions, each (B, 64, 64, 64), or None without a decoder.
+    """
     terms = [name for name in metrics if not re.match("epoch|val_|.*second", name)]
     names = {name: TITLES.get(name, name.capitalize()) for name in (*terms, "cosine")}
     write_page(

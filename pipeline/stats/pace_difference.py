@@ -1,4 +1,4 @@
-"""Whether one group ages faster than another. A pace has a sign, so noise widens it but adds nothing."""
+"""Whether one group ages faster than another. Paces are signed, so noise does not bias their mean."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from .significance import ALPHA
 
 MIN_PER_GROUP = 3
 CURVED_FROM = 50
+"""The number of subjects from which a model has a term for age squared."""
 
 
 class Difference(NamedTuple):

@@ -28,14 +28,17 @@ def effective_size(subjects: np.ndarray) -> float:
     return float(rows.sum() ** 2 / (rows @ rows))
 
 
-def classification(
-    true: np.ndarray, logits: np.ndarray, subjects: np.ndarray, alpha: float = ALPHA
+def classification_scores(
+    true: np.ndarray, predicted: np.ndarray, subjects: np.ndarray, alpha: float = ALPHA
 ) -> dict[str, Score]:
-    """Return `bacc`, `auc` and `f1`. `true` is 0 or 1, and a logit above 0 calls the positive class."""
+    """Return `bacc`, `auc` and `f1` for N rows: classes 0 and 1, predicted logits, and whose each row is.
+
+    A logit above 0 calls the positive class.
+    """
     return {
-        "bacc": balanced_accuracy(true == 1, logits > 0, subjects, alpha),
-        "auc": auc(true, logits, subjects, alpha),
-        "f1": f1(true == 1, logits > 0, subjects, alpha),
+        "bacc": balanced_accuracy(true == 1, predicted > 0, subjects, alpha),
+        "auc": auc(true, predicted, subjects, alpha),
+        "f1": f1(true == 1, predicted > 0, subjects, alpha),
     }
 
 
@@ -86,64 +89,73 @@ def auc_variance(true: np.ndarray, shares: np.ndarray, subjects: np.ndarray) -> 
 
     This is Obuchowski's (1997) estimate for clustered rows. With one row a subject it is DeLong's (1988).
     """
-    owner, distinct = pd.factorize(subjects)
+    codes, distinct = pd.factorize(subjects)
     sums, variance = [], 0.0
     for side in (true == 1, true == 0):
-        having = len(np.unique(owner[side]))
-        if having < 2:
+        count = len(np.unique(codes[side]))
+        if count < 2:
             return np.nan
-        sums.append(np.bincount(owner[side], shares[side] - shares[side].mean(), len(distinct)) / side.sum())
-        variance += having / (having - 1) * sums[-1] @ sums[-1]
+        sums.append(np.bincount(codes[side], shares[side] - shares[side].mean(), len(distinct)) / side.sum())
+        variance += count / (count - 1) * sums[-1] @ sums[-1]
     return float(variance + 2 * len(distinct) / (len(distinct) - 1) * sums[0] @ sums[1])
 
 
-def regression(
+def regression_scores(
     true: np.ndarray, predicted: np.ndarray, subjects: np.ndarray, alpha: float = ALPHA
 ) -> dict[str, Score]:
-    """Return `r2`, `rmse` and `mae`, with the jackknife's intervals for their logarithms (of 1 − R²)."""
-    owner, errors, centred = pd.factorize(subjects)[0], predicted - true, true - true.mean()
+    """Return `r2`, `rmse` and `mae` for N rows: true and predicted values, and whose each row is.
+
+    The intervals are the jackknife's over subjects, for the logarithms of 1 − R², RMSE and MAE.
+    """
+    codes, errors, centred = pd.factorize(subjects)[0], predicted - true, true - true.mean()
     square, absolute, unexplained = np.mean(errors**2), np.abs(errors).mean(), np.mean(errors**2) / true.var()
     values = {"r2": 1 - unexplained, "rmse": square**0.5, "mae": absolute}
-    if (size := effective_size(owner)) < MIN_SUBJECTS:
+    if (size := effective_size(codes)) < MIN_SUBJECTS:
         reason = f"an interval needs {MIN_SUBJECTS} subjects"
-        if owner.max() + 1 >= MIN_SUBJECTS:
+        if codes.max() + 1 >= MIN_SUBJECTS:
             reason += ", and here a few have most of the scans"
         return {name: Score(value, reason=reason) for name, value in values.items()}
 
-    def without_each(terms: np.ndarray) -> np.ndarray:
-        return (terms.sum() - np.bincount(owner, terms)) / (len(owner) - np.bincount(owner))
+    def leave_one_out(terms: np.ndarray) -> np.ndarray:
+        return (terms.sum() - np.bincount(codes, terms)) / (len(codes) - np.bincount(codes))
 
-    squares, variances = without_each(errors**2), without_each(centred**2) - without_each(centred) ** 2
+    squares, variances = leave_one_out(errors**2), leave_one_out(centred**2) - leave_one_out(centred) ** 2
     if min(squares.min(), variances.min()) < 1e-12 * true.var():
         reason = "all subjects but one at most have the same value, or no error"
         return {name: Score(value, reason=reason) for name, value in values.items()}
     # Normal errors give log MSE a variance of 2 / size. Few subjects cannot rule out heavier tails.
-    least = 2 / size * (1 + 30 / size)
+    min_variance = 2 / size * (1 + 30 / size)
     return {
-        "r2": Score(values["r2"], *(1 - unexplained * _factors(squares / variances, size, alpha))[::-1]),
-        "rmse": Score(values["rmse"], *np.sqrt(square * _factors(squares, size, alpha, least))),
-        "mae": Score(absolute, *absolute * _factors(without_each(np.abs(errors)), size, alpha)),
+        "r2": Score(
+            values["r2"], *(1 - unexplained * _interval_factors(squares / variances, size, alpha))[::-1]
+        ),
+        "rmse": Score(
+            values["rmse"], *np.sqrt(square * _interval_factors(squares, size, alpha, min_variance))
+        ),
+        "mae": Score(absolute, *absolute * _interval_factors(leave_one_out(np.abs(errors)), size, alpha)),
     }
 
 
-def _factors(without_each: np.ndarray, size: float, alpha: float, least: float = 0) -> np.ndarray:
+def _interval_factors(
+    leave_one_out: np.ndarray, size: float, alpha: float, min_variance: float = 0
+) -> np.ndarray:
     """Return the two factors that turn a positive estimate into the ends of its interval.
 
     Args:
-        without_each: the estimate with each subject left out.
+        leave_one_out: the estimate with each subject left out.
         size: the rows' `effective_size`.
-        least: a floor under the variance of its logarithm.
+        min_variance: a floor under the variance of its logarithm.
     """
-    error = np.sqrt(max(least, (len(without_each) - 1) * np.log(without_each).var()))
+    error = np.sqrt(max(min_variance, (len(leave_one_out) - 1) * np.log(leave_one_out).var()))
     # Bonett's correction: a small sample often holds no large error, and then looks too sure.
     error *= size / (size - stats.norm.isf(alpha / 2))
     return np.exp(error * np.array(stats.t.interval(1 - alpha, size - 1)))
 
 
-def over_folds(values: np.ndarray, most: float = np.inf) -> Score:
+def score_over_folds(values: np.ndarray, maximum: float = np.inf) -> Score:
     """Return the geometric mean of each fold's positive score, with the t interval of their logarithms."""
     logs = np.log(values)
     if np.ptp(logs) == 0:
         return Score(values[0], reason="an interval needs two folds with different scores")
     low, high = np.exp(stats.ttest_1samp(logs, 0).confidence_interval(1 - ALPHA))
-    return Score(np.exp(logs.mean()), low, min(high, most))
+    return Score(np.exp(logs.mean()), low, min(high, maximum))

@@ -12,12 +12,12 @@ and the reverse, so a chance likeness between two subjects counts twice."""
 GRID = 2**16
 
 
-def alpha_for(folds: int) -> float:
+def pooled_alpha(folds: int) -> float:
     """Return the α at which an interval for independent subjects covers 95 %, once `folds` are pooled."""
     return float(2 * stats.norm.sf(stats.norm.isf(ALPHA / 2) * _widening(folds)))
 
 
-def p_for(folds: int, p: float) -> float:
+def pooled_p(folds: int, p: float) -> float:
     """Return a p that took the subjects to be independent, as it is once `folds` are pooled."""
     return float(2 * stats.norm.sf(stats.norm.isf(p / 2) / _widening(folds)))
 
@@ -50,39 +50,39 @@ def sign_flip_test(differences: np.ndarray, subjects: np.ndarray) -> float:
     return min(1.0, 2 * float(chances.sum()))
 
 
-def auc_test(true: np.ndarray, ours: np.ndarray, theirs: np.ndarray, subjects: np.ndarray) -> float:
-    """Return the p of equal AUCs, over all ways to swap the two methods' ranks of whole subjects.
+def auc_test(true: np.ndarray, a: np.ndarray, b: np.ndarray, subjects: np.ndarray) -> float:
+    """Return the p that logits `a` and `b` (N,) have equal AUCs, over all swaps of whole subjects' ranks.
 
     The difference in AUC is a sum with a term for each row, whose sign a swap flips. The p is at least the
     chance that arbitrary labels come out sorted, one way or the other.
     """
-    ranks = np.concatenate([stats.rankdata(ours), stats.rankdata(theirs)])
-    own, other = placements(np.tile(true, 2), ranks).reshape(2, -1)
+    ranks = np.concatenate([stats.rankdata(a), stats.rankdata(b)])
+    shares_a, shares_b = placements(np.tile(true, 2), ranks).reshape(2, -1)
     class_size = np.where(true == 1, (true == 1).sum(), (true == 0).sum())
     m, n = (len(np.unique(subjects[true == label])) for label in (0, 1))
-    return max(sign_flip_test((own - other) / class_size, subjects), 2 / special.binom(m + n, m))
+    return max(sign_flip_test((shares_a - shares_b) / class_size, subjects), 2 / special.binom(m + n, m))
 
 
-def rmse_test(true: np.ndarray, ours: np.ndarray, theirs: np.ndarray, subjects: np.ndarray) -> float:
-    """Return the p of equal RMSE, over all ways to swap the two methods' predictions of whole subjects.
+def rmse_test(true: np.ndarray, a: np.ndarray, b: np.ndarray, subjects: np.ndarray) -> float:
+    """Return the p that predictions `a` and `b` (N,) have equal RMSE, over all swaps of whole subjects.
 
     That is exact only if both methods' errors have one shape. If one makes rare large errors, which a small
     sample misses, it would seem better. So the p is raised, by less the more subjects there are.
     """
-    p = sign_flip_test(((ours - true) ** 2 - (theirs - true) ** 2) / true.var(), subjects)
+    p = sign_flip_test(((a - true) ** 2 - (b - true) ** 2) / true.var(), subjects)
     z = stats.norm.isf(max(p / 2, np.finfo(float).tiny))
     return float(2 * stats.norm.sf(z / (1 + 2 * z / len(np.unique(subjects)))))
 
 
-def fold_test(ours: np.ndarray, theirs: np.ndarray) -> float:
+def fold_test(a: np.ndarray, b: np.ndarray) -> float:
     """Return the p of a paired t-test on the logarithms of each fold's score, or NaN if nothing varies."""
-    differences = np.log(ours / theirs)
+    differences = np.log(a / b)
     return float(stats.ttest_1samp(differences, 0).pvalue) if np.ptp(differences) > 0 else np.nan
 
 
 def holm(p: pd.Series) -> pd.Series:
-    """Correct for the number of tests that gave a p."""
-    known = p.dropna()
-    return pd.Series(
-        multipletests(known, method="holm")[1] if len(known) else [], known.index, float
-    ).reindex(p.index)
+    """Return p-values with Holm's correction. A NaN stays, and does not count as a test."""
+    corrected = p.astype(float)
+    if p.notna().any():
+        corrected[p.notna()] = multipletests(p.dropna(), method="holm")[1]
+    return corrected

@@ -22,9 +22,11 @@ from .plan.settings import Settings, chosen_methods
 from .plan.split_file import read_split, write_split
 from .plan.splits import FOLDS as DEFAULT_FOLDS
 from .plan.splits import check_split, draw_split, sides_of, units_of, with_validation
-from .plan.targets import Target, Task, named, parse_targets, task_of
+from .plan.targets import Target, parse_targets
+from .plan.tasks import Task, distinct_tasks, task_of
 from .results.report import write_report
 from .run.final import FinalModel
+from .run.jobs import jobs_of
 from .run.schedule import pool_for, run_jobs
 
 SPLIT_DIGEST = "the digest of the split"
@@ -49,74 +51,85 @@ def study(
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> dict[str, str]:
-    """Write the results, the report and the final model to `out`. Arguments are the options of their name.
+    """Cross-validate methods and controls, and write the results, the report and the final model to `out`.
+
+    The arguments are the options of `lne study` that have their names. Finished work in `out` is reused.
 
     Args:
+        data: a preprocessed cohort.
+        targets: such as `["age", "diagnosis=NC,AD"]`.
         settings: ids of `configs/train.json` and their values, such as `{"epochs": 10}`.
 
     Returns:
         The jobs that failed, each with the cause. The report holds the others.
+
+    Example:
+        >>> study("data", "out", ["age"], methods=["lne", "ae"], settings={"epochs": 10})  # doctest: +SKIP
+        {}
     """
     if folds is not None and splits is not None:
         raise RefusalError("--splits says what the folds are. Leave out --folds.")
-    out, folds, budget = (
-        Path(out).absolute(),
-        folds or DEFAULT_FOLDS,
-        Settings(settings or {}, finetune_epochs, here=scheduler is None),
-    )
+    out, folds = Path(out).absolute(), folds or DEFAULT_FOLDS
+    budget = Settings(settings or {}, finetune_epochs, here=scheduler is None)
     wanted = parse_targets(targets, visit_targets, reference)
-    names = chosen_methods(([] if pretrained else method_names()) if methods is None else methods)
+    if methods is None:
+        methods = [] if pretrained else method_names()
+    names = chosen_methods(methods)
     budget.check(names)
     model = None if pretrained is None else Model.load(pretrained)
     cohort = read_cohort(data, budget["min_interval_days"], budget["across_scanners"])
-    tasks = named([task_of(target, cohort) for target in wanted])
+    tasks = distinct_tasks([task_of(target, cohort) for target in wanted])
     group = group and column_named(cohort.scans, group)
     units, drawing = units_of(cohort, group), (budget["val_fraction"], budget["seed"])
 
-    given = None if splits is None else read_split(Path(splits), units.index)
+    from_file = None if splits is None else read_split(Path(splits), units.index)
     identity = cohort.identity() | budget.identity() | {"group": group}
-    identity["folds"] = folds if given is None else f"those of a file ({digest(given.tolist())[:12]})"
+    identity["folds"] = folds if from_file is None else f"those of a file ({digest(from_file.tolist())[:12]})"
     manifest = read_manifest(out, KIND)
     if manifest and (out / FOLDS).exists():
         require_same(out, manifest["settings"] | {SPLIT_DIGEST: None}, identity)
         split = read_split(out / "splits.csv", units.index)
-    elif given is None:
+    elif from_file is None:
         split = draw_split(cohort, tasks, units, folds, *drawing)
     else:
-        split = with_validation(given, cohort, tasks, units, *drawing)
+        split = with_validation(from_file, cohort, tasks, units, *drawing)
     check_split(split, cohort, units)
     origin = (
-        "drawn at random, stratified by the first targets studied" if given is None else "given in a file"
+        "drawn at random, stratified by the first targets studied" if splits is None else "given in a file"
     )
-    origin += f", with each {group} kept together" if group else ""
+    if group:
+        origin += f", with each {group} kept together"
     design = Design(out, cohort, split, budget, origin, final_method(out, names, model))
     if model is not None:
         design.require_unseen(model)
-    jobs = design.jobs(tasks, names, model, finetune)
+    jobs = jobs_of(design, tasks, names, model, finetune)
 
     pool, machine = pool_for(budget, len(cohort.scans), out, workers, scheduler)
     with pool, claimed(out, KIND, identity | {SPLIT_DIGEST: digest(split.tolist())[:12]}, results=(FOLDS,)):
-        logger.info(design.plan(tasks, [*names, *["pretrained"] * bool(model)], finetune))
+        logger.info(design.plan(tasks, names if model is None else [*names, "pretrained"], finetune))
         write_split(split, out / "splits.csv")
         design.write_fold_tables()
         if model is not None:
             design.keep_unit_of(model)
-        elif (design.lead or "").startswith(PRETRAINED) and design.year(EVERYONE, design.lead or "") is None:
+        elif (
+            design.lead and design.lead.startswith(PRETRAINED) and design.year(EVERYONE, design.lead) is None
+        ):
             # Format 1 kept the unit only in the final model.
             design.keep_unit_of(Model.load(out / MODEL))
-        tasks, age = _with_earlier(tasks, design)
+        tasks, age = _with_earlier_targets(tasks, design)
         design = replace(design, age=age)
         # The jobs must have stopped, however this ends, before the folder's lock is released.
         with pool:
-            failures = run_jobs(jobs, cohort, split, budget, pool, machine)
-        final = _final_model(design, model, tasks, units)
+            failures = run_jobs(jobs, pool, machine)
+        final = _write_final_model(design, model, tasks, units)
         write_report(design, tasks, final.scores if final else [])
     return failures
 
 
-def _final_model(
+def _write_final_model(
     design: Design, pretrained: Model | None, tasks: list[Task], units: pd.Series
 ) -> FinalModel | None:
+    """Write and return the final model, or None if there is no lead method or it lacks z in a fold."""
     if (method := design.lead) is None:
         return None
     places = [design.place(fold, method) for fold in (*design.folds, EVERYONE)]
@@ -125,22 +138,24 @@ def _final_model(
     if pretrained is not None and method == pretrained_name(pretrained):
         model = pretrained
     else:
-        model = Model.load(design.out / MODEL if method.startswith(PRETRAINED) else places[-1].run)
+        model = Model.load(design.out / MODEL) if method.startswith(PRETRAINED) else places[-1].model()
     # The model is meant to be shared, and a scanner's name may hold its serial number.
     tasks = [with_neutral_names(task, design.cohort) for task in tasks]
     design = replace(design, age=design.age and with_neutral_names(design.age, design.cohort))
-    (final := FinalModel(design, method, model, tasks, units)).write()
+    final = FinalModel(design, method, model, tasks, units)
+    final.write()
     return final
 
 
-def _with_earlier(tasks: list[Task], design: Design) -> tuple[list[Task], Task | None]:
+def _with_earlier_targets(tasks: list[Task], design: Design) -> tuple[list[Task], Task | None]:
     """Add the targets that this folder was asked for before, so that their results stay in the report.
 
     Returns:
         All tasks, and of those for age the one that was asked for last.
     """
     path = design.out / TARGETS
-    earlier, kept = [Target(*each) for each in json.loads(path.read_bytes())] if path.exists() else [], []
+    earlier = [Target(*fields) for fields in json.loads(path.read_bytes())] if path.exists() else []
+    kept = []
     for target in earlier:
         try:
             task = task_of(target, design.cohort)
@@ -154,4 +169,4 @@ def _with_earlier(tasks: list[Task], design: Design) -> tuple[list[Task], Task |
     if age is not None and [each for each in targets if each.column == "age"][-1] != age.target:
         targets.sort(key=lambda each: each == age.target)
     write_json(path, targets)
-    return named([*kept, *tasks]), age
+    return distinct_tasks([*kept, *tasks]), age

@@ -20,18 +20,21 @@ class Arrows(NamedTuple):
     age: np.ndarray
 
 
-def components(sets: Iterable[Arrows]) -> PCA:
+def principal_plane(sets: Iterable[Arrows]) -> PCA:
+    """Return the first two principal components of the arrows' ends, with each scan counted once."""
     z = np.unique(np.vstack([part for each in sets for part in (each.start, each.end)]), axis=0)
     return PCA(2, random_state=0).fit(z.astype(np.float64))
 
 
 def colour_scale(values: np.ndarray) -> ScalarMappable:
-    known = values[np.isfinite(values)]
-    scale = Normalize(known.min(), known.max()) if known.size else Normalize(0, 1)
+    """Return a colour scale over the range of `values`, on which NaN is grey."""
+    finite = values[np.isfinite(values)]
+    scale = Normalize(finite.min(), finite.max()) if finite.size else Normalize(0, 1)
     return ScalarMappable(scale, colormaps["viridis"].with_extremes(bad="0.4"))
 
 
 def draw_arrows(panel: Axes, pca: PCA, arrows: Arrows, colours: np.ndarray) -> None:
+    """Draw N arrows in the plane of `pca`, to scale, in RGBA `colours` (N, 4)."""
     start, end = pca.transform(arrows.start), pca.transform(arrows.end)
     panel.scatter(start[:, 0], start[:, 1], s=5, c=colours, linewidths=0)
     panel.quiver(
@@ -43,7 +46,7 @@ def draw_arrows(panel: Axes, pca: PCA, arrows: Arrows, colours: np.ndarray) -> N
 
 def arrow_field(panels: dict[str, Arrows]) -> Figure:
     """Draw each titled set of arrows, to scale, in the principal components of all their z."""
-    pca, ages = components(panels.values()), np.concatenate([each.age for each in panels.values()])
+    pca, ages = principal_plane(panels.values()), np.concatenate([each.age for each in panels.values()])
     colours = colour_scale(ages)
     figure = Figure((1.2 + 6 * len(panels), 5.6), layout="constrained")
     axes = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]

@@ -14,8 +14,9 @@ BRIGHTEST_FA = 0.7
 
 def diffusion_picture(maps: NativeMaps, to_template: np.ndarray) -> bytes:
     """Return a JPEG in which red is left to right, green front to back, and blue up and down."""
-    left, _, right = np.linalg.svd(to_template[:3, :3])
-    colours = np.moveaxis(abs(maps.direction @ (left @ right).T), -1, 0) * maps.fa / BRIGHTEST_FA
+    u, _, vt = np.linalg.svd(to_template[:3, :3])
+    rotation = u @ vt
+    colours = np.moveaxis(abs(maps.direction @ rotation.T), -1, 0) * maps.fa / BRIGHTEST_FA
     planes = sample(colours, to_template @ maps.affine, plane_points())
     figure = Figure((6 * SIDE / 100, SIDE / 100), dpi=100)
     figure.figimage(np.moveaxis(planes, 0, -1).clip(0, 1))

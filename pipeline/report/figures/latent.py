@@ -6,16 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import CenteredNorm, to_rgba_array
+from matplotlib.colors import CenteredNorm, Normalize, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from sklearn.manifold import TSNE
 
-from ..training import PLANES
-from .arrows import Arrows, colour_scale, components, draw_arrows
+from .arrows import Arrows, colour_scale, draw_arrows, principal_plane
+from .performance import point_style
 
 GROUP_COLOURS = ("#0072b2", "#d55e00", "0.7")
 COLUMNS = 4
+PLANES = (np.s_[:, :, 35], np.s_[:, 31, :], np.s_[35, :, :])
+"""Axial, coronal and sagittal slices through the lateral ventricles, as indices of an RAS volume."""
 
 Key = str | Sequence[str]
 """What colours mean: the name of a number, or of the classes 0 and 1."""
@@ -28,7 +30,7 @@ def _colours(figure: Figure, values: np.ndarray, key: Key) -> np.ndarray:
         if np.isfinite(values).any():
             figure.colorbar(scale, ax=figure.axes, label=key, shrink=0.8, aspect=30)
         return scale.to_rgba(values)
-    names = [*key, *["other"] * bool(np.isnan(values).any())]
+    names = [*key, "other"] if np.isnan(values).any() else list(key)
     handles = [Line2D([], [], color=colour, linewidth=3) for colour in GROUP_COLOURS[: len(names)]]
     figure.legend(handles, names, loc="outside right upper")
     return to_rgba_array(GROUP_COLOURS)[np.nan_to_num(values, nan=2).astype(int)]
@@ -47,14 +49,15 @@ def arrow_grid(methods: dict[str, Arrows], values: np.ndarray, key: Key) -> Figu
     figure = _panels(list(methods), 3 if len(methods) > 2 else 4.5)
     panels, colours = list(figure.axes), _colours(figure, values, key)
     for panel, arrows in zip(panels, methods.values(), strict=True):
-        pca = components([arrows])
+        pca = principal_plane([arrows])
         draw_arrows(panel, pca, arrows, colours)
         across, up = pca.explained_variance_ratio_
         panel.set(xlabel=f"PC 1 ({across:.0%})", ylabel=f"PC 2 ({up:.0%})")
     return figure
 
 
-def tsne(spaces: dict[str, np.ndarray], values: np.ndarray, key: Key) -> Figure:
+def tsne_grid(spaces: dict[str, np.ndarray], values: np.ndarray, key: Key) -> Figure:
+    """Draw a t-SNE of each titled z (N, D), with the points coloured by their `values` (N,)."""
     figure = _panels(list(spaces), 3.6)
     panels, colours = list(figure.axes), _colours(figure, values, key)
     for panel, z in zip(panels, spaces.values(), strict=True):
@@ -69,43 +72,38 @@ def paces_by_group(people: pd.DataFrame, classes: Sequence[str]) -> Figure:
     """Draw each person's `pace` by `group`, and over `follow_up`, which sets how far it scatters."""
     figure = Figure((9, 3.6), layout="constrained")
     boxes, cloud = figure.subplots(1, 2, sharey=True, width_ratios=(1, 2))
-    for number, own in enumerate(own for _, own in people.groupby("group")):
+    for number, (_, group) in enumerate(people.groupby("group")):
         colour = GROUP_COLOURS[number]
-        boxes.boxplot(own.pace, positions=[number], widths=0.6, medianprops={"color": colour, "linewidth": 2})
-        cloud.scatter(
-            own.follow_up, own.pace, s=12, c=colour, alpha=0.6, linewidths=0, rasterized=len(own) > 500
-        )
+        median = {"color": colour, "linewidth": 2}
+        boxes.boxplot(group.pace, positions=[number], widths=0.6, medianprops=median)
+        cloud.scatter(group.follow_up, group.pace, s=12, c=colour, **point_style(len(group)))
     boxes.set(xticks=[0, 1], xticklabels=classes, ylabel="pace")
     cloud.set_xlabel("follow-up (years)")
     _colours(figure, people.group.to_numpy(), classes)
     return figure
 
 
+def slice_strip(volumes: np.ndarray, planes: int = 3) -> np.ndarray:
+    """Return the first of the `PLANES` of volumes (B, 64, 64, 64) side by side, with the origin below."""
+    return np.hstack([volume[plane].T for volume in volumes for plane in PLANES[:planes]])
+
+
 def brain_slices(
     ages: np.ndarray, brains: dict[str, np.ndarray], differences: dict[str, np.ndarray]
 ) -> Figure:
-    """Draw a row for each series of volumes, with an axial and a coronal slice at each age."""
-    figure = Figure((12, 0.5 + 1.45 * (len(brains) + len(differences))), layout="constrained")
-    panels = figure.subplots(len(brains) + len(differences), 1)
-    grey = {
-        "cmap": "gray",
-        "vmin": min(map(np.min, brains.values())),
-        "vmax": max(map(np.max, brains.values())),
-    }
-    signed = ScalarMappable(
-        CenteredNorm(0, max(np.abs(each).max() for each in differences.values())), "RdBu_r"
-    )
-    styles = [grey] * len(brains) + [{"cmap": signed.cmap, "norm": signed.norm}] * len(differences)
-    for panel, (title, volumes), style in zip(
-        panels, [*brains.items(), *differences.items()], styles, strict=True
-    ):
-        strip = np.hstack([volume[plane].T for volume in volumes for plane in PLANES[:2]])
-        panel.imshow(strip, origin="lower", **style)
-        panel.set(xticks=[], yticks=[], frame_on=False)
-        panel.set_title(title, loc="left")
+    """Draw a row for each titled series (A, 64, 64, 64), with an axial and a coronal slice at each age."""
+    series = [*brains.items(), *differences.items()]
+    figure = Figure((12, 0.5 + 1.45 * len(series)), layout="constrained")
+    panels = figure.subplots(len(series), 1)
+    grey = ScalarMappable(Normalize(np.min([*brains.values()]), np.max([*brains.values()])), "gray")
+    signed = ScalarMappable(CenteredNorm(0, np.abs([*differences.values()]).max()), "RdBu_r")
+    for row, (title, volumes) in enumerate(series):
+        strip, scale = slice_strip(volumes, 2), grey if row < len(brains) else signed
+        panels[row].imshow(strip, scale.cmap, scale.norm, origin="lower")
+        panels[row].set(xticks=[], yticks=[], frame_on=False)
+        panels[row].set_title(title, loc="left")
     centres = (np.arange(len(ages)) + 0.5) * strip.shape[1] / len(ages)
-    panels[-1].set(
-        xticks=centres, xticklabels=[f"{age:g}" for age in ages], xlabel="age (the left is on the left)"
-    )
+    labels = [f"{age:g}" for age in ages]
+    panels[-1].set(xticks=centres, xticklabels=labels, xlabel="age (the left is on the left)")
     figure.colorbar(signed, ax=panels[len(brains) :], label="difference (z-score)", pad=0.01)
     return figure

@@ -26,7 +26,7 @@ SEX = ("sex", "gender", "ptgender", "m/f")
 
 @dataclass(frozen=True)
 class StudyCohort:
-    """Subjects are in the order of their IDs, so that the order of a table's rows changes nothing.
+    """A study's scans and pairs, in the order of the IDs, so that the order of a table changes nothing.
 
     Attributes:
         scans: the canonical table without repeat scans, numbered from 0.
@@ -57,14 +57,17 @@ class StudyCohort:
 
     @property
     def age(self) -> pd.Series:
+        """Each scan's age in years, or NaN."""
         return self.scans.reindex(columns=["age"]).age.astype(float)
 
     @property
     def paired_subjects(self) -> set[str]:
+        """The subjects who have a usable pair of visits."""
         return set(self.scans.subject[self.pairs["first"]])
 
     @property
     def is_simulated(self) -> bool:
+        """Whether any scan is simulated."""
         return bool((plain(self.spelled_if_any("simulated")) == "yes").any())
 
     def labels(self, name: str) -> pd.Series:
@@ -79,14 +82,14 @@ class StudyCohort:
 
     def spelled_if_any(self, *names: str) -> pd.Series:
         """Return the first of these columns that the cohort has, `spelled`, or else all NaN."""
-        found = [column for name in names for column in self.scans if column.casefold() == name]
-        return self.spelled(found[0]) if found else pd.Series(None, self.scans.index, dtype=str)
+        columns = [column for name in names for column in self.scans if column.casefold() == name]
+        return self.spelled(columns[0]) if columns else pd.Series(None, self.scans.index, dtype=str)
 
     def _cells(self, name: str) -> pd.Series:
         return self.scans[column_named(self.scans, name)].astype(object).fillna("").astype(str)
 
     def identity(self) -> dict[str, object]:
-        """Return what, if it changed, would make another study of this one."""
+        """Return the entries of `lne.json` that must stay the same for a study to go on."""
         return {
             "recipe": self.recipe,
             "the number of scans": len(self.people),
@@ -98,11 +101,13 @@ class StudyCohort:
 
 
 def plain(cells: pd.Series) -> pd.Series:
+    """Return text without letter case or spaces, and with 1.0 as 1, so that it can be compared."""
     text = cells.str.normalize("NFC").str.casefold().str.replace(r"\s", "", regex=True)
     return text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
 
 
 def read_cohort(source: AnyCohort, min_interval_days: float, across_scanners: bool) -> StudyCohort:
+    """Read a preprocessed cohort, pair its visits by these rules, and find the IDs that are one person."""
     volumes = VolumeSet.of(source)
     table, recipe = volumes.scans.sort_values("subject", kind="stable", ignore_index=True), volumes.recipe
     scans = table[~is_repeat(table)].reset_index(drop=True)
@@ -114,6 +119,5 @@ def read_cohort(source: AnyCohort, min_interval_days: float, across_scanners: bo
         raise RefusalError(f"No subject in {source} has a usable pair of visits, which pretraining needs.")
     items = table.filter(["subject", "image", *DIGEST_COLUMNS]).to_dict("records")
     people = people_of(Dataset(items, LoadVolumed("image")))
-    return StudyCohort(
-        scans, pairs, people, people.groupby("subject").person.first(), recipe, table[is_repeat(table)]
-    )
+    person = people.groupby("subject").person.first()
+    return StudyCohort(scans, pairs, people, person, recipe, table[is_repeat(table)])

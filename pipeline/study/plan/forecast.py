@@ -8,12 +8,22 @@ import pandas as pd
 from ...cohort import ALIGNMENT, FORECAST_IMAGE, REPEAT_OF, first_few, forecast_pairs, stem
 from ...dataset import aligns_visits
 from ...errors import RefusalError
+from .cohort import StudyCohort
 
 
-def first_pairs(scans: pd.DataFrame, usable: pd.DataFrame) -> pd.DataFrame:
-    """Return each subject's earliest labelled pair among the `usable` pairs of these scans."""
-    pairs = forecast_pairs(scans)[["first", "second"]].merge(usable)
-    return pairs[~scans.subject[pairs["first"]].duplicated().to_numpy()].reset_index(drop=True)
+def forecast_examples(labelled: pd.DataFrame, cohort: StudyCohort) -> pd.DataFrame:
+    """Return each subject's earliest of the `labelled` pairs. Volumes that saw their future are refused."""
+    pairs = forecast_pairs(cohort.scans)[["first", "second"]].merge(labelled)
+    pairs = pairs[~cohort.scans.subject[pairs["first"]].duplicated().to_numpy()].reset_index(drop=True)
+    has_volume = pairs[["first", "second"]].isin(cohort.forecast_images.index.tolist())
+    if (partly := has_volume["first"] != has_volume.second).any():
+        raise RefusalError(
+            f"The labels of {first_few(cohort.scans.subject[pairs.second[partly]])} are not those that their "
+            "scans were preprocessed with. Run `lne preprocess` again with the same --labels."
+        )
+    if aligns_visits(cohort.recipe):
+        _require_no_future(cohort.scans.loc[pairs.second[~has_volume.second]], cohort)
+    return pairs
 
 
 def _visits_aligned_with(image: str) -> int:
@@ -25,15 +35,9 @@ def _visits_aligned_with(image: str) -> int:
         raise RefusalError(f"{sidecar} is damaged. Run `lne preprocess` again.") from error
 
 
-def require_no_future(ends: pd.DataFrame, every_scan: pd.DataFrame, recipe: str) -> None:
-    """Refuse pairs that have no volumes of their own, and were aligned with a later or an unlisted visit.
-
-    Args:
-        ends: the later scan of each such pair.
-        every_scan: the canonical table, repeat scans too.
-    """
-    if not aligns_visits(recipe):
-        return
+def _require_no_future(ends: pd.DataFrame, cohort: StudyCohort) -> None:
+    """Refuse pairs whose later scans, the `ends`, were aligned with a still later or an unlisted visit."""
+    every_scan = pd.concat([cohort.scans, cohort.repeats], ignore_index=True)
     repeat_of = every_scan.reindex(columns=[REPEAT_OF], fill_value="")[REPEAT_OF]
     visit = repeat_of.where(repeat_of != "", every_scan.session)
     years = every_scan.years.groupby([every_scan.subject, visit]).transform("min")
@@ -44,6 +48,6 @@ def require_no_future(ends: pd.DataFrame, every_scan: pd.DataFrame, recipe: str)
     if (leaking := ends.subject[(aligned > counts.so_far).to_numpy()]).size:
         raise RefusalError(
             f"A forecast may use nothing from its future, and the volumes of {len(leaking)} subjects were "
-            f"aligned with later visits: {first_few(leaking)}. Run `lne preprocess` again with the same --labels: "
-            f"it adds a {FORECAST_IMAGE} of each subject's first two visits, and keeps the rest."
+            f"aligned with later visits: {first_few(leaking)}. Run `lne preprocess` again with the same "
+            f"--labels: it adds a {FORECAST_IMAGE} of each subject's first two visits, and keeps the rest."
         )

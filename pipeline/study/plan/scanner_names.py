@@ -6,15 +6,15 @@ from dataclasses import replace
 import pandas as pd
 
 from .cohort import StudyCohort, plain
-from .targets import Task
+from .tasks import Task
 
 SCANNER = "scanner"
 
 
 def scanner_names(cohort: StudyCohort) -> dict[str, str]:
     """Map each scanner, as the table spells it, to `scanner 1`, `scanner 2` and so on, the busiest first."""
-    found = cohort.spelled_if_any(SCANNER).value_counts().index
-    return {spelled: f"{SCANNER} {number}" for number, spelled in enumerate(found, 1)}
+    busiest_first = cohort.spelled_if_any(SCANNER).value_counts().index
+    return {spelled: f"{SCANNER} {number}" for number, spelled in enumerate(busiest_first, 1)}
 
 
 def shown_values(cohort: StudyCohort, column: str, values: Iterable[str]) -> list[str]:
@@ -23,7 +23,7 @@ def shown_values(cohort: StudyCohort, column: str, values: Iterable[str]) -> lis
         return list(values)
     names = scanner_names(cohort)
     neutral = dict(zip(plain(pd.Series(list(names), dtype=str)), names.values(), strict=True))
-    return [neutral[each] for each in plain(pd.Series(list(values), dtype=str))]
+    return [neutral[value] for value in plain(pd.Series(list(values), dtype=str))]
 
 
 def with_neutral_names(task: Task, cohort: StudyCohort) -> Task:
@@ -31,7 +31,6 @@ def with_neutral_names(task: Task, cohort: StudyCohort) -> Task:
     target = task.target._replace(classes=shown_values(cohort, task.target.column, task.target.classes))
     column, _, listed = (part.strip() for part in target.reference.partition("="))
     if column.casefold() == SCANNER:
-        target = target._replace(
-            reference=f"{column}={','.join(shown_values(cohort, column, listed.split(',')))}"
-        )
+        shown = shown_values(cohort, column, listed.split(","))
+        target = target._replace(reference=f"{column}={','.join(shown)}")
     return replace(task, target=target, name=task.name if task.name == target.column else str(target))

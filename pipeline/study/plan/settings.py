@@ -13,14 +13,19 @@ from ....preprocessing import T1W
 from ...bundle import build_parts, check_device, check_kinds, packaged_config
 from ...errors import RefusalError
 from ...train import method_defaults, unused_settings
-from ..run.heads import SCHEDULES
 from .folder import CONTROLS
 
-PLACE = ("device", "amp", "cache_gb", "val_interval")
+MACHINE_SETTINGS = ("device", "amp", "cache_gb", "val_interval")
 """Settings that may change when a study goes on."""
+FROZEN_SCHEDULE = {"epochs": 300, "patience": 30, "batch_size": 64}
+FINETUNE_SCHEDULE = {"patience": 5, "batch_size": 16}
+FROZEN_RATE, WEIGHT_DECAY = 3e-4, 1e-5
+FINETUNE_RATE = 2e-5
+"""Brains differ by a small part of z, and a longer step shifts every z by more than that."""
 
 
 def chosen_methods(names: Sequence[str]) -> list[str]:
+    """Return the methods that a user typed, each once and in lne's spelling. Controls always run."""
     wanted = [name.strip().lower().replace("_", "-") for name in names if name.strip()]
     if unknown := [name for name in wanted if name not in (*method_names(), *CONTROLS)]:
         raise RefusalError(f"There is no method {unknown[0]!r}. Choose from {', '.join(method_names())}.")
@@ -38,25 +43,21 @@ class Settings:
         self, overrides: Mapping[str, Any], finetune_epochs: int | None, *, here: bool = True
     ) -> None:
         packaged = packaged_config("train.json")
-        self.defaults = {
-            name: value
-            for name, value in packaged.items()
-            if isinstance(value, int | float | list) and name not in ("imports", "initialize", "run", *PLACE)
-        }
-        known = [*self.defaults, *PLACE]
+        plain = [name for name, value in packaged.items() if isinstance(value, int | float | list)]
+        skipped = ("imports", "initialize", "run", *MACHINE_SETTINGS)
+        self.defaults = {name: packaged[name] for name in plain if name not in skipped}
+        allowed = [*self.defaults, *MACHINE_SETTINGS]
         for name, value in overrides.items():
-            if name not in known:
-                close = difflib.get_close_matches(name, known, n=1)
-                advice = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(known)}."
+            if name not in allowed:
+                close = difflib.get_close_matches(name, allowed, n=1)
+                advice = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(allowed)}."
                 raise RefusalError(f"A study has no setting {name!r}. {advice}")
             if isinstance(value, str) and name != "device":
                 raise RefusalError(f"The setting {name} is {value!r}; it must not be text.")
         check_kinds(dict(overrides), packaged)
         self.values: dict[str, Any] = self.defaults | dict(overrides)
-        if (
-            min(self["epochs"], self["batch_size"] - 1, self["seed"] + 1, self.values.get("val_interval", 1))
-            < 1
-        ):
+        lowest = {"epochs": 1, "val_interval": 1, "batch_size": 2, "seed": 0}
+        if any(self.values.get(name, limit) < limit for name, limit in lowest.items()):
             raise RefusalError("epochs and val_interval start at 1, batch_size at 2 and seed at 0.")
         if not 0 < self["val_fraction"] <= 0.5:
             raise RefusalError(f"val_fraction must be above 0 and at most 0.5, got {self['val_fraction']}.")
@@ -70,19 +71,18 @@ class Settings:
         return self.values[name]
 
     def identity(self) -> dict[str, Any]:
-        of_heads = {"finetune_epochs": self.finetune_epochs, "the heads' schedules": SCHEDULES}
+        """Return the entries of `lne.json` that keep results of different budgets out of one table."""
+        schedules = [FROZEN_SCHEDULE, FROZEN_RATE, FINETUNE_SCHEDULE, FINETUNE_RATE, WEIGHT_DECAY]
+        of_heads = {"finetune_epochs": self.finetune_epochs, "the heads' schedules": schedules}
         return {name: self[name] for name in self.defaults} | of_heads
 
     def method(self, name: str) -> Method:
         """Build a method, to learn what it is made of."""
+        values = self.values | {"histogram_levels": T1W.histogram_levels, "pretrained": False}
         try:
             cluster_counts(1, self["subjects_per_cluster"])
             with torch.random.fork_rng([]):
-                return build_method(
-                    name,
-                    Encoder(),
-                    self.values | {"histogram_levels": T1W.histogram_levels, "pretrained": False},
-                )
+                return build_method(name, Encoder(), values)
         except (TypeError, ValueError) as error:
             raise RefusalError(f"A setting cannot be used: {error}.") from error
 
@@ -95,6 +95,6 @@ class Settings:
         """Refuse values that a run would, so that no folder is tied to them."""
         for name in methods:
             self.method(name)
-        own = {key: value for key, value in self.values.items() if key not in method_defaults()}
+        shared = {key: value for key, value in self.values.items() if key not in method_defaults()}
         with torch.random.fork_rng([]):
-            build_parts("train.json", own | {"device": "cpu"}, "optimizer", "train::augmentation")
+            build_parts("train.json", shared | {"device": "cpu"}, "optimizer", "train::augmentation")

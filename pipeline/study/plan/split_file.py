@@ -21,6 +21,7 @@ _WORDS = {
 
 
 def write_split(split: pd.Series, path: Path) -> None:
+    """Write a split as the table that `read_split` reads."""
     write_table(split.rename("fold").rename_axis("subject").reset_index(), path)
 
 
@@ -44,20 +45,20 @@ def read_split(path: Path, subjects: pd.Index) -> pd.Series:
     for role, names in columns.items():
         if len(names) > 1:
             raise RefusalError(f"{path}: {names[0]!r} and {names[1]!r} could each be the {role}. Rename one.")
-    given, who = table[columns["fold"][0]], table[columns["subject"][0]].str.normalize("NFC")
-    folds, ours = plain(given).map(_fold), subjects.str.normalize("NFC")
+    cells, listed = table[columns["fold"][0]], table[columns["subject"][0]].str.normalize("NFC")
+    folds, in_cohort = plain(cells).map(_fold), subjects.str.normalize("NFC")
     findings.problems += [
         f"{row}: the fold is {cell!r}. Write a whole number from 0 up, train, validation or test."
-        for row, cell in zip(table[ROW][folds.isna()], given[folds.isna()], strict=True)
+        for row, cell in zip(table[ROW][folds.isna()], cells[folds.isna()], strict=True)
     ]
-    tested = plain(given[folds.notna() & ~folds.isin([TRAINING, VALIDATION])]).str.startswith("test")
+    tested = plain(cells[folds.notna() & ~folds.isin([TRAINING, VALIDATION])]).str.startswith("test")
     if tested.any() and not tested.all():
         findings.problems.append("It has both numbered folds and test. Use one or the other.")
-    if twice := who[folds.groupby(who).transform("nunique") > 1].unique().tolist():
+    if twice := listed[folds.groupby(listed).transform("nunique") > 1].unique().tolist():
         findings.problems.append(f"These subjects have more than one fold: {first_few(twice)}.")
-    if len(lacking := subjects[~ours.isin(who)]):
+    if len(lacking := subjects[~in_cohort.isin(listed)]):
         findings.problems.append(f"These subjects of the cohort have no row: {first_few(lacking)}.")
     findings.refuse_problems(path, PROBLEMS_SHOWN)
-    if others := who[~who.isin(ours)].unique().tolist():
+    if others := listed[~listed.isin(in_cohort)].unique().tolist():
         logger.info(f"{path.name} has subjects that the cohort lacks: {first_few(others)}.")
-    return folds.groupby(who).first()[ours].set_axis(subjects).astype(str)
+    return folds.groupby(listed).first()[in_cohort].set_axis(subjects).astype(str)

@@ -13,7 +13,7 @@ from ...dataset import linked
 from ...errors import RefusalError
 from ...train import MIN_SUBJECTS
 from .cohort import StudyCohort
-from .targets import Task
+from .tasks import Task
 
 VALIDATION, TRAINING, TEST = "validation", "train", "test"
 FOLDS = 5
@@ -23,18 +23,23 @@ QUANTILES = 4
 def units_of(cohort: StudyCohort, group: str | None) -> pd.Series:
     """Number the sets of subjects that must stay together: one person's IDs, and each group's members."""
     subjects = cohort.scans.subject
-    marks = [subjects.map(cohort.person), *([] if group is None else [cohort.labels(group)])]
+    marks = [subjects.map(cohort.person)]
+    if group is not None:
+        marks.append(cohort.labels(group))
     if marks[-1].isna().all():
         raise RefusalError(f"--group {group} names a column that is empty.")
     return pd.Series(linked(subjects, *marks)).groupby(subjects).first()
 
 
 def folds_of(split: pd.Series) -> list[str]:
+    """Return the folds that test someone, in order."""
     return sorted(set(split) - {VALIDATION, TRAINING}, key=int)
 
 
-def _in_order(cohort: StudyCohort, tasks: Sequence[Task], units: pd.Series, seed: int) -> pd.DataFrame:
-    """Return each unit's `size` and its people with `pairs`: large units first, then stratum by stratum."""
+def _stratified_units(
+    cohort: StudyCohort, tasks: Sequence[Task], units: pd.Series, seed: int
+) -> pd.DataFrame:
+    """Return each unit's `size` and number of people with `pairs`: large units first, then by stratum."""
     subjects = pd.DataFrame({"lone": ~units.index.isin(cohort.paired_subjects)}, units.index)
     subjects["stratum"] = np.nan
     # One target decides a subject's stratum. With two, a chance link between them would recur in every
@@ -44,25 +49,27 @@ def _in_order(cohort: StudyCohort, tasks: Sequence[Task], units: pd.Series, seed
         level = y.max() if task.is_label else np.ceil(QUANTILES * y.mean().rank(pct=True))
         subjects["stratum"] = subjects.stratum.fillna(level + number * (QUANTILES + 1))
     table = subjects.fillna(-1).groupby(units).max()
-    strata = list(table.columns)
     table["size"] = units.value_counts()
     table["pairs"] = cohort.person[~subjects.lone].groupby(units).nunique().reindex(table.index, fill_value=0)
     # A stream of its own: a simulator with the same seed draws its ages from the seed's first.
     table["chance"] = np.random.default_rng(seed).spawn(1)[0].random(len(table))
-    return table.sort_values(["size", *strata, "chance"], ascending=[False, *[True] * (len(strata) + 1)])
+    return table.sort_values(["size", "lone", "stratum", "chance"], ascending=[False, True, True, True])
 
 
-def assign_to_folds(sizes: pd.Series, shares: Sequence[float]) -> np.ndarray:
-    """Give each item in turn to the bin that is furthest short of its share, so every stretch is shared."""
-    held, bins = np.zeros(len(shares)), []
-    for size in sizes:
-        bins.append(int(np.argmax(np.multiply(shares, held.sum() + size) - held)))
-        held[bins[-1]] += size
-    return np.array(bins, int)
+def assign_to_folds(group_sizes: pd.Series, fold_shares: Sequence[float]) -> np.ndarray:
+    """Return each group's fold, from 0: in turn, the fold that is furthest short of its share.
+
+    Neighbours in the order so land in different folds, which stratifies groups that are sorted.
+    """
+    held, folds = np.zeros(len(fold_shares)), []
+    for size in group_sizes:
+        folds.append(int(np.argmax(np.multiply(fold_shares, held.sum() + size) - held)))
+        held[folds[-1]] += size
+    return np.array(folds, int)
 
 
-def _validating(table: pd.DataFrame, fraction: float) -> pd.Index:
-    """Choose that share of the units of `_in_order`, and enough with pairs to validate pretraining on."""
+def _validation_units(table: pd.DataFrame, fraction: float) -> pd.Index:
+    """Choose that share of the `_stratified_units`, and enough with pairs to validate pretraining on."""
     fraction = max(fraction, min(MIN_SUBJECTS / max(table.pairs.sum(), 1), 0.5))
     chosen = table.index[assign_to_folds(table["size"], [1 - fraction, fraction]) == 1]
     for unit in table.index[table.pairs > 0].difference(chosen, sort=False)[::-1]:
@@ -75,9 +82,12 @@ def _validating(table: pd.DataFrame, fraction: float) -> pd.Index:
 def draw_split(
     cohort: StudyCohort, tasks: Sequence[Task], units: pd.Series, folds: int, fraction: float, seed: int
 ) -> pd.Series:
-    """Stratify by the targets. With one fold, a fifth is tested and the rest only trains."""
-    table = _in_order(cohort, tasks, units, seed)
-    rest = table.drop(_validating(table, fraction))
+    """Return a random split, stratified by the targets, in which a `fraction` of the subjects validate.
+
+    With one fold, a fifth of the rest is tested, and the others only train.
+    """
+    table = _stratified_units(cohort, tasks, units, seed)
+    rest = table.drop(_validation_units(table, fraction))
     shares = [1 / folds] * folds if folds > 1 else [1 / FOLDS, 1 - 1 / FOLDS]
     if len(rest) < len(shares):
         raise RefusalError(
@@ -94,18 +104,18 @@ def with_validation(
     """Complete a user's split that has no validation subjects, from those that only train if it has any."""
     if (split == VALIDATION).any():
         return split
-    table = _in_order(cohort, tasks, units, seed)
+    table = _stratified_units(cohort, tasks, units, seed)
     if (split == TRAINING).any():
         table = table[table.index.isin(units[split == TRAINING])]
-    return split.mask(units.isin(_validating(table, fraction)), VALIDATION)
+    return split.mask(units.isin(_validation_units(table, fraction)), VALIDATION)
 
 
 def check_split(split: pd.Series, cohort: StudyCohort, units: pd.Series) -> None:
     """Refuse a split that parts a person or a group, or leaves pretraining too few subjects."""
     if (parted := split.groupby(units).transform("nunique") > 1).any():
         raise RefusalError(
-            f"The split parts subjects that are one person or share a --group: {first_few(split.index[parted])}. "
-            "Give them one fold."
+            "The split parts subjects that are one person or share a --group: "
+            f"{first_few(split.index[parted])}. Give them one fold."
         )
     if not folds_of(split):
         raise RefusalError("The split has no subject to test. Give some the fold 1, or test.")
@@ -126,16 +136,16 @@ def sides_of(task: Task, split: pd.Series, fold: str) -> pd.Series:
     If no validation subject has one of the classes, or any value, a training subject stands in.
     """
     examples = task.examples
-    own = examples.subject.map(split)
-    sides = pd.Series(TRAINING, examples.index).mask(own == VALIDATION, VALIDATION)
-    sides = sides.where(examples.counts, "").mask(own == fold, TEST)
-    kinds = {f"the class {c}": examples.y == n for n, c in enumerate(task.target.classes)}
-    kinds = kinds or {"a value": examples.counts}
-    for has in kinds.values():
-        if not has[sides == VALIDATION].any():
-            sides[examples.person.isin(examples.person[has & (sides == TRAINING)][:1])] = VALIDATION
-    for what, has in kinds.items():
-        if examples.person[has & (sides == TRAINING)].nunique() < (1 if task.is_label else 2):
+    subject_fold = examples.subject.map(split)
+    sides = pd.Series(TRAINING, examples.index).mask(subject_fold == VALIDATION, VALIDATION)
+    sides = sides.where(examples.counts, "").mask(subject_fold == fold, TEST)
+    needed = {f"the class {c}": examples.y == n for n, c in enumerate(task.target.classes)}
+    needed = needed or {"a value": examples.counts}
+    for having in needed.values():
+        if not having[sides == VALIDATION].any():
+            sides[examples.person.isin(examples.person[having & (sides == TRAINING)][:1])] = VALIDATION
+    for what, having in needed.items():
+        if examples.person[having & (sides == TRAINING)].nunique() < (1 if task.is_label else 2):
             raise RefusalError(
                 f"Too few subjects have {what} for the target {task.target}: fold {fold} has not enough to "
                 "train and validate on. Give more --folds, or leave the target out."

@@ -25,24 +25,24 @@ def demographics(cohort: StudyCohort, columns: Sequence[str]) -> pd.DataFrame:
     rows = [
         {
             "group": name,
-            "subjects": len(own),
-            "scans": own.scans.sum(),
-            "sex": ", ".join(f"{sex} {count}" for sex, count in own.sex.value_counts().sort_index().items()),
-            "age_mean": own.age.mean(),
-            "age_sd": own.age.std(),
-            "follow_up_mean": own.follow_up.mean(),
-            "follow_up_sd": own.follow_up.std(),
-            "reason": _reason(own),
+            "subjects": len(group),
+            "scans": group.scans.sum(),
+            "sex": ", ".join(f"{sex} {count}" for sex, count in group.groupby("sex").size().items()),
+            "age_mean": group.age.mean(),
+            "age_sd": group.age.std(),
+            "follow_up_mean": group.follow_up.mean(),
+            "follow_up_sd": group.follow_up.std(),
+            "reason": _reason(group),
         }
-        for name, own in groups.items()
+        for name, group in groups.items()
     ]
     return pd.DataFrame(rows)
 
 
 def _reason(people: pd.DataFrame) -> str:
     """Return why a group's row has empty cells, or ''."""
-    known = people[["sex", "age", "follow_up"]].count().rename({"follow_up": "follow-up"})
-    reasons = [f"no {name} is known" for name in known.index[known == 0]]
-    if (known.drop("sex") == 1).any():
+    counts = people[["sex", "age", "follow_up"]].count().rename({"follow_up": "follow-up"})
+    reasons = [f"no {name} is known" for name in counts.index[counts == 0]]
+    if (counts.drop("sex") == 1).any():
         reasons.append("one value has no standard deviation")
     return ", and ".join(reasons)

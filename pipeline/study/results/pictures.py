@@ -8,17 +8,24 @@ import pandas as pd
 import torch
 from matplotlib.figure import Figure
 
-from ...bundle import WEIGHTS
-from ...model import read_encoder, read_tensors
-from ...report import Arrows
-from ...report.figures import latent, performance
+from ...model import read_tensors
+from ...report import (
+    Arrows,
+    arrow_grid,
+    brain_slices,
+    paces_by_group,
+    predicted_against_true,
+    roc_curves,
+    score_intervals,
+    tsne_grid,
+)
 from ...store import file_labels
 from ..plan.design import Design
-from ..plan.folder import CONTROLS, FINETUNED
+from ..plan.folder import CONTROLS, FINETUNED, FROZEN, controls_last
 from .brains import MIN_SUBJECTS, Brains, fidelity, stored_decoder, synthetic_brains
 from .outcome import Outcome
 from .predictions import stored_as
-from .prose import ENCODERS, METRICS, headline_metric
+from .prose import ENCODERS, METRICS
 
 ARROWS_SHOWN = 300
 POINTS_SHOWN = 2000
@@ -47,7 +54,7 @@ def _shown_pairs(outcome: Outcome) -> pd.DataFrame:
 
 
 def _arrows(outcome: Outcome, pairs: pd.DataFrame, methods: Sequence[str]) -> dict[str, Arrows]:
-    stored = {m: outcome.design.place(outcome.design.folds[0], stored_as(m)).z() for m in methods}
+    stored = {m: outcome.z(m, outcome.design.folds[0]) for m in methods}
     return {m: Arrows(z[pairs["first"]], z[pairs.second], pairs.age.to_numpy()) for m, z in stored.items()}
 
 
@@ -59,28 +66,28 @@ def _arrow_caption(design: Design, pairs: pd.DataFrame) -> str:
 
 
 def of_task(outcome: Outcome) -> Iterator[Picture]:
-    task, design, metric = outcome.task, outcome.design, headline_metric(outcome)
+    """Yield the figures of one target: its scores, its latent space, and its groups' paces."""
+    task, design, metric = outcome.task, outcome.design, outcome.task.headline_metric
     stem, classes = file_labels([task.name])[task.name], task.target.classes
     if outcome.can_be_scored:
-        figure = performance.intervals(outcome.results.query("metric == @metric"), METRICS[metric], CONTROLS)
+        figure = score_intervals(outcome.results.query("metric == @metric"), METRICS[metric], CONTROLS)
         yield Picture(f"{stem}_scores", figure, f"{METRICS[metric]} on unseen subjects, with 95 % intervals.")
         if task.is_label:
             curves = {key: rows[rows.scored] for key, rows in outcome.predicted.items()}
-            figure = performance.roc_curves(curves, outcome.lead, CONTROLS)
+            figure = roc_curves(curves, outcome.lead, CONTROLS)
             yield Picture(f"{stem}_roc", figure, f"ROC curves for finding {classes[1]}, over all folds.")
         else:
-            shown = {
-                _title(*k): rows for k, rows in outcome.predicted.items() if k[0] in (outcome.lead, *CONTROLS)
-            }
+            methods = (outcome.lead, *CONTROLS)
+            shown = {_title(*entry): rows for entry, rows in outcome.predicted.items() if entry[0] in methods}
             caption = "A point is a test scan."
             if task.target.reference:
                 caption += " Grey ones are outside the reference."
-            yield Picture(f"{stem}_predicted", performance.predicted_against_true(shown, task.name), caption)
+            yield Picture(f"{stem}_predicted", predicted_against_true(shown, task.name), caption)
     if not outcome.encoders:
         return
     yield from _tsne(outcome, stem)
     if task.is_label and len(pairs := _shown_pairs(outcome)) > 1:
-        figure = latent.arrow_grid(_arrows(outcome, pairs, outcome.encoders), pairs.group.to_numpy(), classes)
+        figure = arrow_grid(_arrows(outcome, pairs, outcome.encoders), pairs.group.to_numpy(), classes)
         yield Picture(f"{stem}_arrows", figure, _arrow_caption(design, pairs))
     if len(compared := outcome.speeds.dropna(subset="difference")):
         method = compared.method.iloc[0]
@@ -89,7 +96,7 @@ def of_task(outcome: Outcome) -> Iterator[Picture]:
             "follow-up scatters it. The boxes are unadjusted, unlike the table below."
         )
         people = outcome.group_paces(method).dropna(subset="pace")
-        yield Picture(f"{stem}_speeds", latent.paces_by_group(people, classes), caption)
+        yield Picture(f"{stem}_speeds", paces_by_group(people, classes), caption)
 
 
 def _tsne(outcome: Outcome, stem: str) -> Iterator[Picture]:
@@ -98,45 +105,45 @@ def _tsne(outcome: Outcome, stem: str) -> Iterator[Picture]:
     if len(people) < MIN_POINTS:
         return
     place = outcome.design.place(fold, stored_as(method))
-    panels = {_title(method, "frozen"): place.z()[people["first"]]}
+    panels = {_title(method, FROZEN): place.z()[people["first"]]}
     if (method, FINETUNED) in outcome.predicted:
-        panels[_title(method, FINETUNED)] = read_tensors(place.head(outcome.task, FINETUNED))["z"].numpy()[
-            :POINTS_SHOWN
-        ]
-    figure = latent.tsne(panels, people.y.to_numpy(), outcome.task.target.classes or outcome.task.name)
-    yield Picture(
-        f"{stem}_tsne", figure, f"t-SNE of z at the first scan of fold {fold}'s {len(people)} test subjects."
-    )
+        z = read_tensors(place.head(outcome.task, FINETUNED))["z"]
+        panels[_title(method, FINETUNED)] = z[:POINTS_SHOWN].numpy()
+    figure = tsne_grid(panels, people.y.to_numpy(), outcome.task.target.classes or outcome.task.name)
+    caption = f"t-SNE of z at the first scan of fold {fold}'s {len(people)} test subjects."
+    yield Picture(f"{stem}_tsne", figure, caption)
 
 
 def _encoders(outcomes: Sequence[Outcome]) -> list[str]:
-    return sorted({m: 0 for each in outcomes for m in each.encoders}, key=lambda m: m in CONTROLS)
+    return controls_last(method for outcome in outcomes for method in outcome.encoders)
 
 
 def of_cohort(outcomes: Sequence[Outcome], brains: Brains | None, brains_caption: str) -> Iterator[Picture]:
     """Yield the arrow fields by age, and the `decoded_brains` if there are any."""
-    if (methods := _encoders(outcomes)) and len(pairs := _shown_pairs(outcomes[0])) > 1:
-        figure = latent.arrow_grid(
-            _arrows(outcomes[0], pairs, methods), pairs.age.to_numpy(), "age at the earlier visit"
-        )
+    methods, pairs = _encoders(outcomes), _shown_pairs(outcomes[0])
+    if methods and len(pairs) > 1:
+        arrows = _arrows(outcomes[0], pairs, methods)
+        figure = arrow_grid(arrows, pairs.age.to_numpy(), "age at the earlier visit")
         yield Picture("arrows", figure, _arrow_caption(outcomes[0].design, pairs))
     if brains is not None:
-        figure = latent.brain_slices(brains.ages, brains.volumes, brains.differences())
+        figure = brain_slices(brains.ages, brains.volumes, brains.differences())
         yield Picture("brains", figure, brains_caption)
 
 
 def decoded_brains(outcomes: Sequence[Outcome]) -> tuple[Brains | None, str]:
     """Return the synthetic brains and their caption, or None and why there are none."""
     design = outcomes[0].design
-    places = (design.place(design.folds[0], method) for method in _encoders(outcomes))
-    place, decoder = next(((p, found) for p in places if (found := stored_decoder(p.run))), (None, None))
-    if place is None or decoder is None:
+    for method in _encoders(outcomes):
+        place = design.place(design.folds[0], method)
+        if (decoder := stored_decoder(place.run)) is not None:
+            break
+    else:
         return None, "They need a method with a decoder."
     scans, task = design.cohort.scans, next((each.task for each in outcomes if each.task.is_label), None)
     codes = np.zeros(len(scans)) if task is None else task.of_scan.fillna(-1)
     group = pd.Categorical.from_codes(codes.astype(int), ["all"] if task is None else task.target.classes)
     scans = scans[["subject", "image"]].assign(age=design.cohort.age, group=group)
-    features = read_encoder(place.run / WEIGHTS).axis.undo(torch.tensor(place.z())).numpy()
+    features = place.model().encoder.axis.undo(torch.tensor(place.z())).numpy()
     if (brains := synthetic_brains(features, scans, decoder)) is None:
         return None, f"They need {MIN_SUBJECTS} subjects in each group, over a range of ages that all share."
     agreement = np.nan_to_num(fidelity(brains, scans[codes == 0]))

@@ -9,9 +9,8 @@ from ....models import describe, settings_of
 from ...stats import ALPHA, SHARED_TRAINING
 from ..plan.design import Design
 from ..plan.folder import CONTROLS, FINETUNED, FROZEN, PRETRAINED, UNTRAINED
+from ..plan.settings import FINETUNE_RATE
 from ..plan.splits import VALIDATION
-from ..plan.targets import NUMBER, SUBJECT_LABEL, VISIT_LABEL
-from ..run import heads
 from ..run.controls import covariates_of
 from .outcome import ONE_VALUE, Outcome
 
@@ -34,17 +33,15 @@ CONTROL_WORDS = {
 }
 
 
-def headline_metric(outcome: Outcome) -> str:
-    return "auc" if outcome.task.is_label else "r2"
-
-
-def description(method: str) -> str:
+def describe_method(method: str) -> str:
+    """Return a sentence on what a method or a control is."""
     if method.startswith(PRETRAINED):
         return "An encoder that was trained elsewhere, with its own data and budget."
     return CONTROL_WORDS.get(method) or describe(method)
 
 
 def p_phrase(p: float) -> str:
+    """Return a p-value as the page shows it."""
     return "< 0.001" if p < 0.001 else f"{p:.3f}"
 
 
@@ -61,30 +58,37 @@ def _with_interval(row: pd.Series) -> str:
     return f"{_entry(row)} has {METRICS[row.metric]} {row.value:.2f} ({interval})"
 
 
+def _tests(outcome: Outcome, *, of_controls: bool) -> pd.DataFrame:
+    """Return the controls' or the methods' tests, and whether each is significantly `ahead` or `behind`."""
+    tests = outcome.comparisons[outcome.comparisons.metric == outcome.task.tested_metric]
+    tests = tests[tests.method.isin(CONTROLS) == of_controls]
+    # A higher AUC is better, and a higher RMSE worse.
+    is_better, is_significant = (tests.difference > 0) == outcome.task.is_label, tests.p_holm < ALPHA
+    return tests.assign(ahead=is_significant & is_better, behind=is_significant & ~is_better)
+
+
 def answer(outcome: Outcome) -> tuple[str, str]:
     """Return how well the lead does, and how it stands to the other methods."""
     if not outcome.can_be_scored:
-        matching = " at a like age" if outcome.task.target.kind == VISIT_LABEL else ""
-        return f"No score: {ONE_VALUE}{matching}.", ""
-    metric = headline_metric(outcome)
+        return f"No score: {ONE_VALUE}{outcome.task.matching}.", ""
+    metric = outcome.task.headline_metric
     table = outcome.results[outcome.results.metric == metric]
-    own = table[table.method == outcome.lead] if outcome.lead else table.loc[[table.value.idxmax()]]
-    parts = [_with_interval(row) for _, row in own.iterrows()]
+    lead = table[table.method == outcome.lead] if outcome.lead else table.loc[[table.value.idxmax()]]
+    parts = [_with_interval(row) for _, row in lead.iterrows()]
     first = f"On {outcome.scored.person.nunique()} unseen subjects, {', and '.join(parts)}."
-    unclear = own[~(own.ci_low > CHANCE[metric])]
-    if own.ci_low.isna().all():
+    unclear = lead[~(lead.ci_low > CHANCE[metric])]
+    if lead.ci_low.isna().all():
         first += " These subjects cannot show whether that is better than guessing."
-    elif len(unclear) == len(own):
+    elif len(unclear) == len(lead):
         first += " That is not clearly better than guessing."
     elif len(unclear):
         first += f" The score of {_entry(unclear.iloc[0])} is not clearly better than guessing."
-    tests = outcome.comparisons.query("metric in ('auc', 'rmse') and method not in @CONTROLS")
+    tests = _tests(outcome, of_controls=False)
     if tests.empty:
         return first, ""
-    sure, ahead = tests.p_holm < ALPHA, (tests.difference > 0) == outcome.task.is_label
     findings = [
         f"{verdict} {_listed(_entry(row) for _, row in rows.iterrows())}"
-        for verdict, rows in (("better than", tests[sure & ~ahead]), ("worse than", tests[sure & ahead]))
+        for verdict, rows in (("better than", tests[tests.behind]), ("worse than", tests[tests.ahead]))
         if len(rows)
     ]
     if not findings:
@@ -93,33 +97,31 @@ def answer(outcome: Outcome) -> tuple[str, str]:
 
 
 def control_verdict(outcome: Outcome) -> tuple[bool, str]:
-    """Tell whether a control may be as good as the lead, and say so. Only a significant lead is a win."""
+    """Return whether a control may be as good as the lead, and sentences that say how they stand."""
     if not (outcome.lead and outcome.can_be_scored):
         return False, ""
-    metric = headline_metric(outcome)
-    table = outcome.results[outcome.results.metric == metric].sort_values(
-        "value", ascending=False, kind="stable"
-    )
+    metric = outcome.task.headline_metric
+    table = outcome.results.query("metric == @metric").sort_values("value", ascending=False, kind="stable")
     is_control = table.method.isin(CONTROLS)
     control, best = table[is_control].iloc[0], table[~is_control].iloc[0]
-    tests = outcome.comparisons.query("metric in ('auc', 'rmse') and method in @CONTROLS").set_index("method")
-    sure, ahead = tests.p_holm < ALPHA, (tests.difference > 0) == outcome.task.is_label
+    tests = _tests(outcome, of_controls=True).set_index("method")
     test = tests.loc[control.method]
     rival = f"{ENCODERS[test.against_encoder]} {test.against}"
-    is_lead_ahead = bool((sure & ~ahead).all())
+    is_lead_ahead = bool(tests.behind.all())
     if is_lead_ahead:
         verdict = f"Every control is significantly behind {rival}."
-    elif not (sure & ahead)[control.method]:
-        level = tests.index[~(sure & ~ahead)]
+    elif not test.ahead:
+        level = tests.index[~tests.behind]
         verdict = f"{rival.capitalize()} is not clearly better than {_listed(level)}."
     elif control.value > best.value:
         verdict = f"A control wins. The best trained model, {_entry(best)}, has {best.value:.2f}."
     else:
         verdict = f"A control is significantly better than {rival}."
     p = p_phrase(test.p_holm) if test.p_holm < 0.001 else f"= {p_phrase(test.p_holm)}"
+    significance = "significant" if test.p_holm < ALPHA else "not significant"
     return not is_lead_ahead, (
         f"{verdict} The best control, {control.method}, has {METRICS[metric]} {control.value:.2f}. Its "
-        f"difference from {rival} is {'' if sure[control.method] else 'not '}significant (corrected p {p})."
+        f"difference from {rival} is {significance} (corrected p {p})."
     )
 
 
@@ -128,7 +130,7 @@ def probability_note(outcome: Outcome) -> str:
     task = outcome.task
     if not task.is_label:
         return ""
-    positive, units = task.target.classes[1], "visits" if task.target.kind == VISIT_LABEL else "subjects"
+    positive, units = task.target.classes[1], "subjects" if task.is_per_subject else "visits"
     return (
         "Balanced accuracy, F1 and the column “predicted” take the two classes to be equally common, and "
         f"call {positive} above one half. The column “probability” is for this cohort, in which "
@@ -140,13 +142,7 @@ def probability_note(outcome: Outcome) -> str:
 def _task_sentence(outcome: Outcome) -> str:
     target, scored = outcome.task.target, outcome.scored
     name = f"{target.column} ({' against '.join(target.classes)})" if target.classes else target.column
-    source = {
-        NUMBER: "each scan's z",
-        SUBJECT_LABEL: "each pair's z1 and Δz, and the logits of a subject's pairs were averaged",
-        VISIT_LABEL: f"each visit's z, and scored on {len(scored)} visits matched for age within each fold",
-    }[target.kind]
-    if outcome.task.is_forecast:
-        source = "z1 and Δz of each subject's first pair of visits during MCI, aligned with no later scan"
+    source = outcome.task.source.format(rows=len(scored))
     reference = f", fitted and scored on subjects with {target.reference}" if target.reference else ""
     used = ", ".join(covariates_of(outcome.task, outcome.design.cohort))
     return (
@@ -156,6 +152,7 @@ def _task_sentence(outcome: Outcome) -> str:
 
 
 def methods_paragraph(design: Design, outcomes: Sequence[Outcome]) -> str:
+    """Return a paragraph for a paper's methods section, on what this study did."""
     cohort, settings = design.cohort, design.settings
     entries = list(dict.fromkeys(key for outcome in outcomes for key in outcome.predicted))
     methods = [m for m in dict.fromkeys(method for method, _ in entries) if m not in CONTROLS]
@@ -176,12 +173,13 @@ def methods_paragraph(design: Design, outcomes: Sequence[Outcome]) -> str:
         used = [key for name in trained for key in settings_of(name) if key in settings.defaults]
         if any(settings.method(name).clusters for name in trained):
             used.append("subjects_per_cluster")
-        own = ", ".join(f"{key} {settings[key]}" for key in dict.fromkeys(used))
+        values = ", ".join(f"{key} {settings[key]}" for key in dict.fromkeys(used))
+        of_methods = f"; {values}" if values else ""
         sentences.append(
             f"In each fold, {_listed(trained)} pretrained the encoder of Ouyang et al. (2022) without "
             f"labels for {settings['epochs']} epochs in batches of up to {settings['batch_size']} pairs, "
             f"with Adam (learning rate {settings['learning_rate']:g}, weight decay "
-            f"{settings['weight_decay']:g}, seed {settings['seed']}{'; ' + own if own else ''}). Scans were "
+            f"{settings['weight_decay']:g}, seed {settings['seed']}{of_methods}). Scans were "
             f"shifted by up to {settings['max_shift']:g} voxels, rotated by up to "
             f"{settings['max_rotation']:g}° and flipped with probability {settings['flip_probability']:g}."
         )
@@ -196,7 +194,7 @@ def methods_paragraph(design: Design, outcomes: Sequence[Outcome]) -> str:
     if tuned := [method for method, encoder in entries if encoder == FINETUNED]:
         sentences.append(
             f"For {_listed(tuned)}, encoder and head were then fine-tuned without augmentation for up to "
-            f"{settings.finetune_epochs} epochs (learning rate {heads.FINETUNE_RATE:g}), stopped in the same "
+            f"{settings.finetune_epochs} epochs (learning rate {FINETUNE_RATE:g}), stopped in the same "
             "way."
         )
     sentences += map(_task_sentence, outcomes)
@@ -219,19 +217,19 @@ def _statistics_sentences(design: Design, outcomes: Sequence[Outcome]) -> list[s
         "rmse": "a permutation test of the squared error that swaps whole subjects' predictions",
         "sc": "paired t-tests over folds on the logarithms of SC and RVRC",
     }
-    given = pd.concat([each.results for each in outcomes]).dropna(subset="ci_low")
-    made = pd.concat([each.comparisons for each in outcomes]).dropna(subset="p")
+    scored = pd.concat([each.results for each in outcomes]).dropna(subset="ci_low")
+    tested = pd.concat([each.comparisons for each in outcomes]).dropna(subset="p")
 
     def used(words: dict[str, str], table: pd.DataFrame) -> str:
         return "; ".join(each for metric, each in words.items() if (table.metric == metric).any())
 
     sentences = []
-    if len(given):
-        sentences.append(f"Intervals are at 95 %, with each subject counted once: {used(intervals, given)}.")
-    if len(made):
+    if len(scored):
+        sentences.append(f"Intervals are at 95 %, with each subject counted once: {used(intervals, scored)}.")
+    if len(tested):
         sentences.append(
-            f"Methods were compared with {' or '.join(made.against.unique())} by {used(tests, made)}; all "
-            "two-sided, with Holm's correction within each target and metric."
+            f"Methods were compared with {' or '.join(tested.against.unique())} by {used(tests, tested)}; "
+            "all two-sided, with Holm's correction within each target and metric."
         )
     if len(design.folds) > 1:
         sentences.append(

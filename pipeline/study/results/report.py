@@ -11,9 +11,9 @@ from ...bundle import packaged_config
 from ...cohort import write_table
 from ...report import figure_style, save_svg, write_page
 from ..plan.design import Design
-from ..plan.folder import CONTROLS, FINETUNED, FROZEN
+from ..plan.folder import CONTROLS, FINETUNED, FROZEN, controls_last
 from ..plan.scanner_names import with_neutral_names
-from ..plan.targets import Task
+from ..plan.tasks import Task
 from . import pictures, prose
 from .brains import write_brains
 from .demographics import demographics
@@ -23,14 +23,12 @@ SCANNERS_SHOWN = 8
 
 
 def write_report(design: Design, tasks: Sequence[Task], final_scores: Sequence[str] = ()) -> None:
-    """Report every method that has finished all folds of a task."""
+    """Write the tables, figures and `report.html`, for every method that has finished all folds of a task."""
     out, outcomes = design.out, [Outcome(with_neutral_names(task, design.cohort), design) for task in tasks]
     for task, outcome in zip(tasks, outcomes, strict=True):
         final_scores = [each.replace(str(task.target), str(outcome.task.target)) for each in final_scores]
-    columns = [task.target.column for task in tasks if task.is_label] or design.cohort.scans.filter(
-        ["diagnosis"]
-    )
-    people = demographics(design.cohort, list(dict.fromkeys(columns)))
+    labels = list(dict.fromkeys(task.target.column for task in tasks if task.is_label))
+    people = demographics(design.cohort, labels or list(design.cohort.scans.filter(["diagnosis"])))
     tables = {
         "results.csv": [each.results for each in outcomes],
         "predictions.csv": [each.predictions() for each in outcomes],
@@ -42,11 +40,13 @@ def write_report(design: Design, tasks: Sequence[Task], final_scores: Sequence[s
     for name, parts in tables.items():
         write_table(pd.concat([part for part in parts if len(part)] or parts), out / name)
 
-    methods = sorted({m: 0 for each in outcomes for m, _ in each.predicted}, key=lambda m: m in CONTROLS)
+    methods = controls_last(method for outcome in outcomes for method, _ in outcome.predicted)
     brains, about_brains = pictures.decoded_brains(outcomes)
     written = [] if brains is None else write_brains(brains, out / "brains")
-    targets = [_section(each) | {"figures": _saved(pictures.of_task(each), design)} for each in outcomes]
-    figures = _saved(pictures.of_cohort(outcomes, brains, about_brains), design)
+    targets = [
+        _section(each) | {"figures": _save_figures(pictures.of_task(each), design)} for each in outcomes
+    ]
+    figures = _save_figures(pictures.of_cohort(outcomes, brains, about_brains), design)
     write_page(
         out / "report.html",
         "study.html",
@@ -60,7 +60,7 @@ def write_report(design: Design, tasks: Sequence[Task], final_scores: Sequence[s
         final_scores=final_scores,
         demographics=people.to_dict("records"),
         paragraph=prose.methods_paragraph(design, outcomes),
-        methods={method: prose.description(method) for method in methods},
+        methods={method: prose.describe_method(method) for method in methods},
         p_phrase=prose.p_phrase,
     )
     shown = [*figures, *(figure for target in targets for figure in target["figures"])]
@@ -77,10 +77,11 @@ def _remove_stale(folder: Path, names: str, current: Sequence[Path]) -> None:
         folder.rmdir()
 
 
-def _saved(found: Iterable[pictures.Picture], design: Design) -> list[dict[str, str]]:
+def _save_figures(figures: Iterable[pictures.Picture], design: Design) -> list[dict[str, str]]:
+    """Write each figure as SVG, and return what the page needs to show it."""
     shown = []
     with figure_style():
-        for name, figure, caption in found:
+        for name, figure, caption in figures:
             if design.cohort.is_simulated:
                 figure.supxlabel("Simulated data", x=0.005, ha="left", size="small", color="0.4")
             file = f"figures/{name}.svg"
@@ -94,11 +95,10 @@ def _grid(results: pd.DataFrame, columns: dict[str, pd.Series], tests: pd.DataFr
     tested = results[keys].merge(tests, how="left", on=keys).set_axis(results.index)
     results = results.assign(p=tested.p_holm, untested=tested.reason.fillna(""))
     cells = {
-        title: results[own].set_index("method").to_dict("index")
-        for title, own in columns.items()
-        if own.any()
+        title: results[mask].set_index("method").to_dict("index")
+        for title, mask in columns.items()
+        if mask.any()
     }
-    methods = dict.fromkeys(method for column in cells.values() for method in column)
     reasons: dict[str, dict[str, None]] = {}
     for column in cells.values():
         for method, cell in column.items():
@@ -106,40 +106,34 @@ def _grid(results: pd.DataFrame, columns: dict[str, pd.Series], tests: pd.DataFr
                 reasons.setdefault(cell["reason"], {})[method] = None
             elif cell["untested"]:
                 reasons.setdefault(f"not tested, since {cell['untested']}", {})[method] = None
-    return {
-        "titles": list(cells),
-        "reasons": reasons,
-        "rows": [
-            {
-                "method": method,
-                "control": method in CONTROLS,
-                "cells": [each[method] for each in cells.values()],
-            }
-            for method in sorted(methods, key=lambda method: method in CONTROLS)
-        ],
-    }
+    rows = [
+        {"method": method, "control": method in CONTROLS, "cells": [each[method] for each in cells.values()]}
+        for method in controls_last(method for column in cells.values() for method in column)
+    ]
+    return {"titles": list(cells), "reasons": reasons, "rows": rows}
 
 
 def _section(outcome: Outcome) -> dict[str, Any]:
-    results, tests, headline = outcome.results, outcome.comparisons, prose.headline_metric(outcome)
+    """Return what study.html shows of one target."""
+    results, tests, headline = outcome.results, outcome.comparisons, outcome.task.headline_metric
 
     def columns(encoder: str, metrics: Iterable[str]) -> dict[str, pd.Series]:
         return {prose.METRICS[m]: (results.encoder == encoder) & (results.metric == m) for m in metrics}
 
-    scores = ("auc", "bacc", "f1") if outcome.task.is_label else ("r2", "rmse", "mae")
+    scores = list(dict.fromkeys([headline, *outcome.task.metrics]))
     grids = {
         "Frozen encoder": _grid(results, columns(FROZEN, scores), tests),
         "Fine-tuned encoder": _grid(results, columns(FINETUNED, scores), tests),
         "Neighbourhoods, frozen": _grid(results, columns(FROZEN, ("sc", "rvrc")), tests),
     }
-    split = outcome.by_scanner.query("metric == @headline").astype({"subjects": int})
-    scanners = split.groupby("shown_as", sort=False).subjects.first().nlargest(SCANNERS_SHOWN)
+    by_scanner = outcome.by_scanner.query("metric == @headline").astype({"subjects": int})
+    scanners = by_scanner.groupby("shown_as", sort=False).subjects.first().nlargest(SCANNERS_SHOWN)
     for encoder, word in prose.ENCODERS.items():
-        own = {
-            f"{name} (n = {n})": (split.shown_as == name) & (split.encoder == encoder)
+        masks = {
+            f"{name} (n = {n})": (by_scanner.shown_as == name) & (by_scanner.encoder == encoder)
             for name, n in scanners.items()
         }
-        grids[f"{prose.METRICS[headline]} by scanner, {word}"] = _grid(split, own, tests[:0])
+        grids[f"{prose.METRICS[headline]} by scanner, {word}"] = _grid(by_scanner, masks, tests[:0])
     control_wins, control = prose.control_verdict(outcome)
     return {
         "title": str(outcome.task.target),

@@ -1,9 +1,8 @@
 """The controls that use no network: linear models of the voxels, and of what is known without an image."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.preprocessing import StandardScaler
 
+from ...stats import Regression, example_weights, linear_outputs, search_penalty
 from ..plan.cohort import SEX, StudyCohort
 from ..plan.splits import TEST, TRAINING, VALIDATION
-from ..plan.targets import Task
-from .heads import example_weights
+from ..plan.tasks import Task
+from .heads import Read
 
 PENALTIES = np.logspace(3, -3, 13)
 """For features whose variances add up to about 1."""
@@ -24,29 +24,28 @@ POSITION_SHARES = (0.5, 0.1, 0.0)
 """How much of a pair's features' variance is the first volume's. The rest is the yearly change's."""
 MAX_EXAMPLES = 10_000
 VOLUMES_AT_ONCE = 256
-SIDES = (TRAINING, VALIDATION, TEST)
 
 
-def linear_model(task: Task, sides: pd.Series, candidates: list[np.ndarray]) -> np.ndarray:
+def _best_linear_model(task: Task, sides: pd.Series, candidates: list[np.ndarray]) -> np.ndarray:
     """Return the test examples' values or logits, by the features and penalty that validate best.
 
     Args:
         candidates: matrices with a row for each example.
     """
-    training, validation, test = ((sides == side).to_numpy() for side in SIDES)
-    y = task.examples.y.to_numpy()
-    weights = [example_weights(task.examples[side], task.is_label) for side in (training, validation)]
-    best: tuple[float, Any] = (np.inf, None)
-    for features in candidates:
-        for penalty in PENALTIES:
-            model = LogisticRegression(C=1 / penalty, max_iter=300) if task.is_label else Ridge(penalty)
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                model.fit(features[training], y[training], sample_weight=weights[0])
-            outputs = (model.decision_function if task.is_label else model.predict)(features)
-            errors = np.logaddexp(0, (1 - 2 * y) * outputs) if task.is_label else (outputs - y) ** 2
-            if (loss := np.average(errors[validation], weights=weights[1])) < best[0]:
-                best = loss, outputs[test]
-    return best[1]
+    training, validation, test = ((sides == side).to_numpy() for side in (TRAINING, VALIDATION, TEST))
+    y, weights = task.examples.y.to_numpy(), np.zeros(len(sides))
+    for side in (training, validation):
+        weights[side] = example_weights(task.examples[side], task.is_label)
+
+    def build(penalty: float, _rows: int) -> Regression:
+        return LogisticRegression(C=1 / penalty, max_iter=300) if task.is_label else Ridge(penalty)
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        searches = [
+            search_penalty(build, PENALTIES, x, y, weights, [(training, validation)]) for x in candidates
+        ]
+    best = np.argmin([search.loss for search in searches])
+    return linear_outputs(searches[best].models[0], candidates[best])[test]
 
 
 def covariates_of(task: Task, cohort: StudyCohort) -> pd.DataFrame:
@@ -67,21 +66,25 @@ def covariates_of(task: Task, cohort: StudyCohort) -> pd.DataFrame:
     if task.is_forecast:
         so_far = scans.groupby("subject").cumcount() + 1
         table["number of visits"] = so_far[task.examples.second].to_numpy()
-    own = cohort.spelled(task.target.column).iloc[task.examples["first"]]
-    same = [name for name in table if name == task.target.column or table[name].equals(own)]
+    target = cohort.spelled(task.target.column).iloc[task.examples["first"]]
+    same = [name for name in table if name == task.target.column or table[name].equals(target)]
     return table.drop(columns=same).dropna(axis=1, how="all").reset_index(drop=True)
 
 
-def covariates(task: Task, sides: pd.Series, cohort: StudyCohort) -> np.ndarray:
+def covariate_control(task: Task, sides: pd.Series, cohort: StudyCohort) -> np.ndarray:
+    """Return the test examples' values or logits, by a linear model of `covariates_of`."""
     table = pd.get_dummies(covariates_of(task, cohort), dtype=float).astype(float)
     table = table.loc[:, table[sides == TRAINING].notna().any()]
     scaled = StandardScaler().fit(table[sides == TRAINING]).transform(table)
     varying = max((table[sides == TRAINING].nunique() > 1).sum(), 1)
-    return linear_model(task, sides, [np.nan_to_num(scaled) / np.sqrt(varying)])
+    return _best_linear_model(task, sides, [np.nan_to_num(scaled) / np.sqrt(varying)])
 
 
-def voxels(task: Task, sides: pd.Series, read: Callable[[np.ndarray], torch.Tensor]) -> np.ndarray:
-    """Fit on all voxels, through their inner products. A pair has its first volume and its yearly change."""
+def voxel_control(task: Task, sides: pd.Series, read: Read) -> np.ndarray:
+    """Return the test examples' values or logits, by a linear model of all voxels.
+
+    It is fitted through the volumes' inner products. A pair has its first volume and its yearly change.
+    """
     examples = task.examples
     people = np.random.default_rng(0).permutation(examples.person[sides == TRAINING].unique())
     fitting = examples.person[sides == TRAINING].value_counts()[people].cumsum() <= MAX_EXAMPLES
@@ -92,34 +95,32 @@ def voxels(task: Task, sides: pd.Series, read: Callable[[np.ndarray], torch.Tens
     rows, columns = np.unique(ends), np.unique(ends[training])
     products = _inner_products(rows, columns, read)
 
-    def between(ours: int, theirs: int) -> np.ndarray:
+    def between(end: int, training_end: int) -> np.ndarray:
         return products[
-            np.ix_(rows.searchsorted(ends[:, ours]), columns.searchsorted(ends[training, theirs]))
+            np.ix_(rows.searchsorted(ends[:, end]), columns.searchsorted(ends[training, training_end]))
         ]
 
-    position = _components(between(0, 0), training)
+    position = _kernel_features(between(0, 0), training)
     if "interval" not in examples:
-        return linear_model(task, sides, [position])
+        return _best_linear_model(task, sides, [position])
     years = examples.interval.to_numpy()
     differences = between(1, 1) - between(1, 0) - between(0, 1) + between(0, 0)
-    change = _components(differences / np.outer(years, years[training]), training)
+    change = _kernel_features(differences / np.outer(years, years[training]), training)
     mixes = [np.hstack([position * share**0.5, change * (1 - share) ** 0.5]) for share in POSITION_SHARES]
-    return linear_model(task, sides, mixes)
+    return _best_linear_model(task, sides, mixes)
 
 
-def _inner_products(
-    rows: np.ndarray, columns: np.ndarray, read: Callable[[np.ndarray], torch.Tensor]
-) -> np.ndarray:
-    """Two visits differ by little, so the sums are in double precision."""
+def _inner_products(rows: np.ndarray, columns: np.ndarray, read: Read) -> np.ndarray:
+    """Return the inner products of two sets of volumes, in float64, since two visits differ by little."""
 
     def blocks(scans: np.ndarray) -> Iterator[torch.Tensor]:
         for at in range(0, len(scans), VOLUMES_AT_ONCE):
             yield read(scans[at : at + VOLUMES_AT_ONCE]).flatten(1).double()
 
-    return np.block([[(ours @ theirs.T).numpy() for theirs in blocks(columns)] for ours in blocks(rows)])
+    return np.block([[(a @ b.T).numpy() for b in blocks(columns)] for a in blocks(rows)])
 
 
-def _components(kernel: np.ndarray, training: np.ndarray) -> np.ndarray:
+def _kernel_features(kernel: np.ndarray, training: np.ndarray) -> np.ndarray:
     """Return features with these inner products once centred, whose variances in training add up to 1."""
     if np.ptp(kernel[training]) == 0:
         return np.zeros((len(kernel), 1))

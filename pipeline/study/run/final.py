@@ -16,6 +16,7 @@ from ...cohort import write_table
 from ...dataset import HASHES
 from ...model import (
     CHECKPOINT,
+    COVERAGE,
     Field,
     Heads,
     Label,
@@ -26,15 +27,16 @@ from ...model import (
     pair_inputs,
     read_tensors,
 )
-from ...report import Arrows, components, rendered
+from ...report import Arrows, principal_plane, render_template
+from ...stats import conformal_margin
 from ...store import as_json
 from ...train import PAIRS_SHOWN
 from ..plan.design import Design
 from ..plan.folder import EVERYONE, MODEL
-from ..plan.targets import SUBJECT_LABEL, Task
-from .linear import fit_linear, fit_spread, margin
+from ..plan.tasks import Task
+from .linear import fit_linear, fit_spread
 
-CHECKS = "tables/final_model.csv"
+UNSEEN_TABLE = "tables/final_model.csv"
 
 
 def _is_number(value: object) -> bool:
@@ -44,13 +46,14 @@ def _is_number(value: object) -> bool:
 
 
 class FinalModel:
-    """The heads of one method.
+    """One method's model of the whole cohort, with a linear head for each task.
 
     Args:
         units: for each subject, the number of those that a split must keep together.
 
     Attributes:
         unseen: for each head, its predictions for each fold's test subjects, by that fold's encoder and head.
+        scores: for each head, a sentence on how good those predictions are.
     """
 
     def __init__(
@@ -74,70 +77,51 @@ class FinalModel:
             reference=reference,
         )
 
-    def _fitted(self, task: Task, examples: pd.DataFrame) -> tuple[Linear, pd.DataFrame]:
-        def inputs(z: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
+    def _fit(self, task: Task, examples: pd.DataFrame) -> tuple[Linear, pd.DataFrame]:
+        """Return the head of all examples, and the tested ones with `predicted` by their fold's own head."""
+
+        def inputs(fold: str, rows: pd.DataFrame) -> np.ndarray:
+            z = self.design.place(fold, self.method).z(task)
             return pair_inputs(z, rows) if "second" in rows else z[rows["first"]].astype(float)
 
         examples, parts = examples.assign(unit=examples.subject.map(self.units))[examples.counts], []
         for fold in self.design.folds:
-            z, tested = (
-                self.design.place(fold, self.method).z(task),
-                examples.subject.map(self.design.split) == fold,
-            )
-            linear = fit_linear(inputs(z, examples[~tested]), examples[~tested], task.is_label)
-            parts.append(examples[tested].assign(fold=fold, predicted=linear(inputs(z, examples[tested]))))
-        z = self.design.place(EVERYONE, self.method).z(task)
-        return fit_linear(inputs(z, examples), examples, task.is_label), pd.concat(parts)
+            is_tested = examples.subject.map(self.design.split) == fold
+            fitted, tested = examples[~is_tested], examples[is_tested]
+            linear = fit_linear(inputs(fold, fitted), fitted, task.is_label)
+            parts.append(tested.assign(fold=fold, predicted=linear(inputs(fold, tested))))
+        return fit_linear(inputs(EVERYONE, examples), examples, task.is_label), pd.concat(parts)
 
     def _number(self, task: Task) -> Number:
-        linear, rows = self._fitted(task, task.examples)
+        linear, rows = self._fit(task, task.examples)
         errors, weights = rows.predicted - rows.y, 1 / rows.groupby("person").y.transform("size")
-        for fold in rows.fold.unique() if rows.fold.nunique() > 1 else ():
-            own = rows.fold == fold
-            rows.loc[own, "covered"] = 1.0 * (errors[own].abs() <= margin(errors[~own], rows.person[~own]))
         score = f"{task.target}: a mean absolute error of {np.average(errors.abs(), weights=weights):.1f}"
-        if "covered" in rows:
+        if rows.fold.nunique() > 1:
+            for fold in rows.fold.unique():
+                inside = rows.fold == fold
+                margin = conformal_margin(errors[~inside], rows.person[~inside], COVERAGE)
+                rows.loc[inside, "covered"] = (errors[inside].abs() <= margin).astype(float)
             share = np.average(rows.covered, weights=weights)
             score += f", and {100 * share:.0f} % inside the 90 % interval that the other folds gave"
         self._record(task.name, rows, score)
         slope, intercept = np.polyfit(rows.y, rows.predicted, 1, w=weights**0.5).tolist()
         span = task.examples.y[task.examples.counts].agg(["min", "max"]).round().tolist()
-        return Number(linear, margin(errors, rows.person), slope, intercept, span)
+        return Number(linear, conformal_margin(errors, rows.person, COVERAGE), slope, intercept, span)
 
     def _label(self, task: Task) -> Label:
-        kinds, cohort = {"a scan": task.examples}, self.design.cohort
-        if task.target.kind == SUBJECT_LABEL:
-            scans = (
-                cohort.scans[["subject"]]
-                .assign(y=task.of_scan, first=cohort.scans.index, counts=True)
-                .dropna()
-            )
-            if task.is_forecast:
-                # The earlier scan of a pair was aligned with the later, which is its future.
-                scans = scans.loc[task.examples.second]
-            kinds = {"a scan": scans.assign(person=scans.subject.map(cohort.person)), "pairs": task.examples}
-        heads: list[Linear] = []
-        for kind, examples in kinds.items():
-            linear, rows = self._fitted(task, examples)
-            if "second" in rows:
-                rows = rows.assign(
-                    predicted=rows.groupby("subject").predicted.transform("mean")
-                ).drop_duplicates("subject")
-            auc = (
-                f"an AUC of {roc_auc_score(rows.y, rows.predicted):.2f}"
-                if rows.y.nunique() > 1
-                else "no score"
-            )
-            score = f"{task.target} from {kind}, not matched for age: {auc}"
-            self._record(
-                f"{task.name} from {kind}",
-                rows.assign(predicted=expit(rows.predicted + logit(task.positive_share))),
-                score,
-            )
-            heads.append(linear)
-        return Label(
-            list(task.target.classes), heads[0], heads[1] if heads[1:] else None, task.positive_share
-        )
+        of_scan, rows = self._fit(task, task.scan_examples(self.design.cohort))
+        self._record_label(task, "a scan", rows)
+        of_pair = None
+        if "second" in task.examples:
+            of_pair, rows = self._fit(task, task.examples)
+            self._record_label(task, "pairs", task.pooled(rows))
+        return Label(list(task.target.classes), of_scan, of_pair, task.positive_share)
+
+    def _record_label(self, task: Task, source: str, rows: pd.DataFrame) -> None:
+        auc = f"an AUC of {roc_auc_score(rows.y, rows.predicted):.2f}" if rows.y.nunique() > 1 else "no score"
+        score = f"{task.target} from {source}, not matched for age: {auc}"
+        probability = expit(rows.predicted + logit(task.positive_share))
+        self._record(f"{task.name} from {source}", rows.assign(predicted=probability), score)
 
     def _record(self, head: str, rows: pd.DataFrame, score: str) -> None:
         sessions = self.design.cohort.scans.session.to_numpy()[rows["first"]]
@@ -148,7 +132,7 @@ class FinalModel:
         cohort = self.design.cohort
         pairs = cohort.pairs.sample(min(len(cohort.pairs), PAIRS_SHOWN), random_state=0)
         arrows = Arrows(self.z[pairs["first"]], self.z[pairs.second], cohort.age.to_numpy()[pairs["first"]])
-        pca = components([arrows])
+        pca = principal_plane([arrows])
         ends = np.stack([pca.transform(arrows.start), pca.transform(arrows.end)], 1)
         return Field(*map(torch.tensor, (pca.mean_, pca.components_, ends, arrows.age.round())))
 
@@ -164,15 +148,15 @@ class FinalModel:
     def write(self) -> None:
         """Write the bundle, which holds no scan, path or ID, and the table that its scores come from."""
         out, cohort = self.design.out, self.design.cohort
-        model, what = self.model, self.model.modality.plural
+        model, scan_kind = self.model, self.model.modality.plural
         files = self._bundle()
         files[METADATA] = with_data_source(
-            files[METADATA], what, is_simulated=self.heads.is_simulated, has_terms=bool(model.licence)
+            files[METADATA], scan_kind, is_simulated=self.heads.is_simulated, has_terms=bool(model.licence)
         )
-        files[CARD] = rendered(
+        files[CARD] = render_template(
             "model_card.md",
             method=self.method,
-            what=what,
+            what=scan_kind,
             recipe=cohort.recipe,
             subjects=cohort.person.nunique(),
             scans=len(cohort.scans),
@@ -186,7 +170,9 @@ class FinalModel:
             # Saved anew, so that it holds nothing but tensors and plain values.
             files[CHECKPOINT] = as_bytes(read_tensors(model.folder / CHECKPOINT))
         replace(model, heads=self.heads, fingerprints=seen | {"heads": sorted(rest)}).save(out / MODEL, files)
-        for name in {CHECKPOINT, *([] if model.licence else [LICENCE])} - files.keys():
-            (out / MODEL / name).unlink(missing_ok=True)
+        if CHECKPOINT not in files:
+            (out / MODEL / CHECKPOINT).unlink(missing_ok=True)
+        if not model.licence and LICENCE not in files:
+            (out / MODEL / LICENCE).unlink(missing_ok=True)
         columns = ["head", "fold", "subject", "session", "true", "predicted", "covered"]
-        write_table(pd.concat(self.unseen).reindex(columns=columns), out / CHECKS)
+        write_table(pd.concat(self.unseen).reindex(columns=columns), out / UNSEEN_TABLE)

@@ -1,7 +1,5 @@
-"""The final model's parts, fitted to z: linear heads, their intervals, and the cohort's spread."""
+"""The final model's parts, fitted to z: linear heads, and the cohort's spread."""
 
-import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,11 +8,10 @@ import torch
 from scipy import stats
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import log_loss, mean_squared_error
 
 from ....models import LATENT_SIZE, Head
-from ...model import COVERAGE, Linear, Spread
-from .heads import example_weights
+from ...model import Linear, Spread
+from ...stats import Regression, example_weights, held_out_by_person, search_penalty
 
 PENALTIES = np.logspace(0.5, -4.5, 11)
 """For each example, where the inputs' variances add up to 1."""
@@ -22,13 +19,6 @@ INNER_FOLDS = 5
 MAX_SEARCHED = 5000
 AXES = 10
 FAR_DEVIATIONS = 4
-
-
-def _inner_folds(person: pd.Series, kind: pd.Series | None = None) -> Iterator[np.ndarray]:
-    """Yield which rows are held out, by person, and spread evenly over the `kind`s."""
-    kinds = (person * 0 if kind is None else kind).groupby(person).max().sort_values(kind="stable")
-    fold = person.map(pd.Series(np.arange(len(kinds)) % INNER_FOLDS, kinds.index)).to_numpy()
-    return (fold == each for each in np.unique(fold))
 
 
 def _scaling(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -39,40 +29,27 @@ def _scaling(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fit_linear(inputs: np.ndarray, examples: pd.DataFrame, is_label: bool) -> Linear:
-    """Fit ridge or logistic regression, with the penalty that best predicts a `unit` that is left out."""
+    """Fit ridge or logistic regression, with the penalty that best predicts the units that are left out.
+
+    Args:
+        inputs: z (N, 1024), or z1 beside Δz (N, 2048).
+        examples: `y`, `person` and `unit` for each row. A unit is never parted.
+    """
     centre, spread = _scaling(inputs)
     x, y, weights = (inputs - centre) / spread, examples.y.to_numpy(), example_weights(examples, is_label)
 
-    def fitted(penalty: float, rows: np.ndarray) -> Ridge | LogisticRegression:
-        alpha = penalty * rows.sum()
-        model = LogisticRegression(C=4 / alpha, max_iter=1000) if is_label else Ridge(alpha)
-        return model.fit(x[rows], y[rows], weights[rows])
-
-    def loss(penalty: float, rows: np.ndarray, out: np.ndarray) -> float:
-        model, weighted = fitted(penalty, rows), {"sample_weight": weights[out]}
-        if is_label:
-            return log_loss(y[out], model.predict_proba(x[out]), labels=[0, 1], **weighted)
-        return mean_squared_error(y[out], model.predict(x[out]), **weighted)
+    def build(penalty: float, rows: int) -> Regression:
+        alpha = penalty * rows
+        return LogisticRegression(C=4 / alpha, max_iter=1000) if is_label else Ridge(alpha)
 
     searched = np.random.default_rng(0).permutation(len(y)) < MAX_SEARCHED
-    folds = [(searched & ~out, searched & out) for out in _inner_folds(examples.unit, examples.y)]
-    folds = [(rows, out) for rows, out in folds if len(set(y[rows])) > 1 and out.any()]
-    model = fitted(
-        min(PENALTIES, key=lambda each: sum(loss(each, *fold) for fold in folds)), np.ones(len(y), bool)
-    )
+    held_out = held_out_by_person(examples.unit, INNER_FOLDS, examples.y)
+    folds = [(searched & ~out, searched & out) for out in held_out]
+    folds = [(fitted, out) for fitted, out in folds if len(set(y[fitted])) > 1 and out.any()]
+    penalty = search_penalty(build, PENALTIES, x, y, weights, folds).penalty
+    model = build(penalty, len(y)).fit(x, y, weights)
     weight = model.coef_.ravel() / spread
     return Linear(torch.tensor(weight), float(np.ravel(model.intercept_)[0] - weight @ centre))
-
-
-def margin(errors: pd.Series, person: pd.Series) -> float:
-    """Return the conformal bound on a new subject's absolute error. Each subject weighs the same."""
-    count, weights = person.nunique(), 1 / person.groupby(person).transform("size").to_numpy()
-    share, sizes = math.ceil(round(COVERAGE * (count + 1), 9)) / count, errors.abs().to_numpy()
-    if share > 1:
-        # Too few subjects for any error to be that bound, so the errors are taken to be normal.
-        return float(stats.t.ppf((1 + COVERAGE) / 2, count) * np.average(sizes**2, weights=weights) ** 0.5)
-    order = np.argsort(sizes)
-    return float(sizes[order][np.searchsorted(weights[order].cumsum(), share * count - 1e-6)])
 
 
 def _spread(z: np.ndarray) -> Spread:
@@ -84,8 +61,12 @@ def _spread(z: np.ndarray) -> Spread:
 
 
 def fit_spread(z: np.ndarray, person: pd.Series) -> Spread:
-    """New scans lie further out than those of the fit, so the unit and the limit are cross-validated."""
-    logs = np.log(np.concatenate([_spread(z[~out]).distance(z[out]) for out in _inner_folds(person)]))
+    """Return how z (N, 1024) scatter, given whose each row is.
+
+    New scans lie further out than those of the fit, so the unit and the limit are cross-validated.
+    """
+    held_out = held_out_by_person(person, INNER_FOLDS)
+    logs = np.log(np.concatenate([_spread(z[~out]).distance(z[out]) for out in held_out]))
     typical, whole = float(np.exp(np.median(logs))), _spread(z)
     limit = float(np.exp(FAR_DEVIATIONS * stats.median_abs_deviation(logs, scale="normal")))
     return replace(whole, deviations=whole.deviations * typical, rest=whole.rest * typical, limit=limit)

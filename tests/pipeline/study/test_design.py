@@ -7,7 +7,8 @@ import pytest
 from lne.pipeline.errors import RefusalError
 from lne.pipeline.study.plan.split_file import read_split
 from lne.pipeline.study.plan.splits import check_split, draw_split, sides_of, units_of, with_validation
-from lne.pipeline.study.plan.targets import named, parse_targets, task_of
+from lne.pipeline.study.plan.targets import parse_targets
+from lne.pipeline.study.plan.tasks import distinct_tasks, task_of
 from lne.pipeline.study.run.controls import covariates_of
 
 
@@ -76,7 +77,7 @@ def test_none_is_a_class_like_any_other(make_cohort):
 
 def test_targets_of_one_column_are_named_apart(make_cohort):
     cohort = make_cohort([2] * 3, diagnosis=["NC", "MCI", "AD"], age=[60.0, 70, 80])
-    tasks = named(tasks_of(cohort, "age", "diagnosis=NC,AD", "diagnosis=NC,MCI", "DIAGNOSIS=nc,ad"))
+    tasks = distinct_tasks(tasks_of(cohort, "age", "diagnosis=NC,AD", "diagnosis=NC,MCI", "DIAGNOSIS=nc,ad"))
     assert [task.name for task in tasks] == ["age", "diagnosis=NC,AD", "diagnosis=NC,MCI"]
 
 

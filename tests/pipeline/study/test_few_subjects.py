@@ -6,7 +6,7 @@ import torch
 from scipy import stats
 
 from lne.models import neighbour_distances, revised_variance_ratio, silhouette_coefficient
-from lne.pipeline.stats import alpha_for, auc_test, fold_test, p_for, rmse_test, scores
+from lne.pipeline.stats import auc_test, fold_test, pooled_alpha, pooled_p, rmse_test, scores
 
 SIZES = [7, 15, 40]
 STUDIES = 300
@@ -32,7 +32,7 @@ def assert_level(ps):
 def test_a_labels_intervals_cover(rng, subjects, shift):
     true, people = np.arange(subjects) % 2.0, np.arange(subjects)
     found = [
-        scores.classification(true, shift * (true - 0.5) + rng.normal(size=subjects), people)
+        scores.classification_scores(true, shift * (true - 0.5) + rng.normal(size=subjects), people)
         for _ in range(STUDIES)
     ]
     right, share = stats.norm.cdf(shift / 2), true.mean()
@@ -47,7 +47,7 @@ def test_a_labels_intervals_cover(rng, subjects, shift):
 
 def test_a_perfect_score_on_seven_subjects_has_a_wide_interval():
     true = np.arange(7) % 2.0
-    for score in scores.classification(true, true - 0.5, np.arange(7)).values():
+    for score in scores.classification_scores(true, true - 0.5, np.arange(7)).values():
         assert score.ci_low < 0.65 < score.value == score.ci_high == 1
 
 
@@ -57,7 +57,9 @@ def test_a_numbers_intervals_cover(rng, subjects, errors):
     people = np.arange(subjects).repeat(1 + np.arange(subjects) % 3)
     true = rng.uniform(-3, 3, (STUDIES, subjects))
     predicted = true + errors.rvs(true.shape, rng)
-    found = [scores.regression(t[people], p[people], people) for t, p in zip(true, predicted, strict=True)]
+    found = [
+        scores.regression_scores(t[people], p[people], people) for t, p in zip(true, predicted, strict=True)
+    ]
     for metric, truth in {
         "r2": 1 - errors.var() / 3,
         "rmse": errors.std(),
@@ -68,7 +70,9 @@ def test_a_numbers_intervals_cover(rng, subjects, errors):
 
 def test_a_number_has_no_interval_from_seven_subjects_or_from_one_who_differs(rng):
     for true in (rng.normal(size=7), np.eye(20)[0]):
-        for score in scores.regression(true, rng.normal(size=len(true)), np.arange(len(true))).values():
+        for score in scores.regression_scores(
+            true, rng.normal(size=len(true)), np.arange(len(true))
+        ).values():
             assert np.isfinite(score[:3]).tolist() == [True, False, False]
             assert score.reason
 
@@ -99,8 +103,8 @@ def test_arbitrary_labels_show_nothing_when_folds_train_on_each_other(rng, subje
     logits = [[nearest_mean(rng.normal(size=(subjects, 20))) for _ in range(2)] for _ in range(STUDIES)]
     ps = [auc_test(true, *both, people) for both in logits]
     assert np.mean(np.array(ps) < 0.05) > 0.1
-    assert_level([p_for(5, p) for p in ps])
-    assert_covers([scores.auc(true, ours, people, alpha_for(5)) for ours, _ in logits], 0.5)
+    assert_level([pooled_p(5, p) for p in ps])
+    assert_covers([scores.auc(true, ours, people, pooled_alpha(5)) for ours, _ in logits], 0.5)
 
 
 @pytest.mark.parametrize("subjects", SIZES)
@@ -110,5 +114,5 @@ def test_neighbourhood_scores_cover_and_keep_their_level(rng, subjects):
     for measure in (silhouette_coefficient, revised_variance_ratio):
         folds = np.array([float(measure(*each).mean()) for each in distances])
         ours, theirs = rng.choice(folds, (2, STUDIES, 5))
-        assert_covers([scores.over_folds(each) for each in ours], stats.gmean(folds))
+        assert_covers([scores.score_over_folds(each) for each in ours], stats.gmean(folds))
         assert_level([fold_test(*both) for both in zip(ours, theirs, strict=True)])

@@ -10,7 +10,8 @@ import pytest
 from lne.pipeline.cohort import ALIGNMENT, forecast_pairs, read_source
 from lne.pipeline.errors import RefusalError
 from lne.pipeline.study import job, study
-from lne.pipeline.study.plan.targets import parse_targets, task_of
+from lne.pipeline.study.plan.targets import parse_targets
+from lne.pipeline.study.plan.tasks import task_of
 from lne.pipeline.study.results.predictions import predictions_of
 from lne.pipeline.study.run.controls import covariates_of
 

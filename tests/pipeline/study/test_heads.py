@@ -6,14 +6,16 @@ import pytest
 import torch
 from sklearn.linear_model import Ridge
 
+from lne.pipeline.stats import example_weights
 from lne.pipeline.study.plan.design import Design
 from lne.pipeline.study.plan.settings import Settings
 from lne.pipeline.study.plan.splits import draw_split, sides_of, units_of
-from lne.pipeline.study.plan.targets import parse_targets, task_of
+from lne.pipeline.study.plan.targets import parse_targets
+from lne.pipeline.study.plan.tasks import task_of
 from lne.pipeline.study.results import prose
 from lne.pipeline.study.results.outcome import Outcome
 from lne.pipeline.study.run import controls
-from lne.pipeline.study.run.heads import example_weights
+from lne.pipeline.study.run.jobs import jobs_of
 from lne.pipeline.study.run.work import Machine, run_job
 
 SUBJECTS = 240
@@ -47,7 +49,7 @@ def outcomes(make_cohort, tmp_path_factory):
     tasks = [task_of(target, cohort) for target in parse_targets(names, ["drinking=low,heavy"], None)]
     split = draw_split(cohort, tasks, units_of(cohort, None), 2, 0.1, 0)
     design = Design(out, cohort, split, Settings({"device": "cpu"}, None), "")
-    for job in design.jobs(tasks, ["lne"], None, finetune=False)[:2]:
+    for job in jobs_of(design, tasks, ["lne"], None, finetune=False)[:2]:
         job.place.embeddings.parent.mkdir(parents=True)
         np.save(job.place.embeddings, z.astype(np.float32))
         run_job(job, Machine(torch.device("cpu"), 1, 0))
@@ -115,7 +117,7 @@ def test_the_voxel_control_is_ridge_regression_on_the_voxels(make_cohort, rng, m
     ridge = Ridge(0.3).fit(
         scaled[training], task.examples.y[training], example_weights(task.examples[training], False)
     )
-    found = controls.voxels(task, sides, lambda scans: torch.tensor(volumes[scans]))
+    found = controls.voxel_control(task, sides, lambda scans: torch.tensor(volumes[scans]))
     np.testing.assert_allclose(found, ridge.predict(scaled[sides == "test"]))
 
 
@@ -125,5 +127,23 @@ def test_the_voxel_control_sees_a_change_that_is_small_beside_anatomy(make_cohor
     sides = sides_of(task, draw_split(cohort, [task], units_of(cohort, None), 2, 0.1, 0), "1")
     volumes = rng.normal(size=(60, 500)).repeat(2, 0) + rng.normal(0, 0.001, (120, 500))
     volumes[3::4, :50] += 0.003
-    found = controls.voxels(task, sides, lambda scans: torch.tensor(volumes[scans], dtype=torch.float32))
+    found = controls.voxel_control(
+        task, sides, lambda scans: torch.tensor(volumes[scans], dtype=torch.float32)
+    )
     assert ((found > 0) == task.examples.y[sides == "test"]).all()
+
+
+def test_a_jobs_steps_fall_with_each_epoch_and_head_on_disk(make_cohort, tmp_path):
+    cohort = make_cohort([2] * 16, age=np.arange(16.0))
+    task = task_of(parse_targets(["age"], [], None)[0], cohort)
+    split = draw_split(cohort, [task], units_of(cohort, None), 1, 0.1, 0)
+    design = Design(tmp_path, cohort, split, Settings({"device": "cpu", "epochs": 10}, 4), "")
+    job, untrained, voxels = jobs_of(design, [task], ["lne"], None, finetune=True)
+    assert [each.steps_left() for each in (job, untrained, voxels)] == [10 + 1 + 1 + 4, 2, 1]
+    job.place.run.mkdir(parents=True)
+    (job.place.run / "metrics.csv").write_text("epoch\n1\n2\n3\n")
+    steps = [job.steps_left()]
+    for path in (job.place.embeddings, job.place.head(task, "frozen"), job.place.head(task, "finetuned")):
+        path.touch()
+        steps.append(job.steps_left())
+    assert steps == [13, 5, 4, 0]

@@ -14,13 +14,16 @@ from scipy import stats
 from lne.models import Encoder
 from lne.pipeline.model import NO_AXIS, write_tensors
 from lne.pipeline.study.plan.design import Design
+from lne.pipeline.study.plan.folder import Place
 from lne.pipeline.study.plan.settings import Settings
 from lne.pipeline.study.plan.splits import draw_split, units_of
-from lne.pipeline.study.plan.targets import parse_targets, task_of
+from lne.pipeline.study.plan.targets import parse_targets
+from lne.pipeline.study.plan.tasks import task_of
 from lne.pipeline.study.results import pictures, prose, report
 from lne.pipeline.study.results.brains import Brains
 from lne.pipeline.study.results.outcome import Outcome
 from lne.pipeline.study.results.report import write_report
+from lne.pipeline.study.run.jobs import jobs_of
 from lne.preprocessing import grid_affine
 
 AGES = np.linspace(12, 24, 16)
@@ -46,9 +49,9 @@ def stored(rng, tmp_path, monkeypatch):
         if isinstance(folds, int):
             split = draw_split(cohort, tasks, units_of(cohort, None), folds, 0.1, 0)
         design = Design(tmp_path, cohort, split, Settings({"device": "cpu"}, None), "drawn")
-        for job in design.jobs(tasks, methods, None, finetune=True):
+        for job in jobs_of(design, tasks, methods, None, finetune=True):
             place = job.place
-            for task, sides, encoder in job.missing():
+            for task, sides, encoder in job.missing_heads():
                 tested = task.examples[sides == "test"]
                 outputs = (
                     predict(place.method, tested.y.to_numpy()) if predict else rng.normal(size=len(tested))
@@ -220,7 +223,7 @@ def test_brains_are_written_only_if_they_age_like_the_scans_and_stale_files_go_l
     design, tasks = stored(make_cohort([2] * 8, age=AGES[::2], image=images), ["age"], ["ae"], folds=1)
     decoded = {"all": ages[:, None, None, None] * ageing}
     monkeypatch.setattr(pictures, "stored_decoder", lambda run: torch.nn.Identity())
-    monkeypatch.setattr(pictures, "read_encoder", lambda weights: Encoder())
+    monkeypatch.setattr(Place, "model", lambda _: Mock(encoder=Encoder()))
     monkeypatch.setattr(pictures, "synthetic_brains", lambda *_: Brains(ages, decoded))
     monkeypatch.setattr(pictures, "of_task", lambda outcome: [])
     old = [tmp_path / "brains/all_age-99.nii.gz", tmp_path / "figures/dx_speeds.svg"]

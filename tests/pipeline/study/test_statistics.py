@@ -1,6 +1,7 @@
 """Each statistic against a library, a slow second version, a published value or a known truth."""
 
 import itertools
+import time
 
 import numpy as np
 import pandas as pd
@@ -9,13 +10,23 @@ import statsmodels.formula.api as smf
 import torch
 from scipy import stats
 from sklearn import metrics
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV
 
 from lne.models import neighbour_distances, revised_variance_ratio, silhouette_coefficient
 from lne.pipeline.dataset import read_volume
-from lne.pipeline.stats import auc_test, holm, pace_difference, rmse_test, scores
+from lne.pipeline.stats import (
+    age_matched,
+    auc_test,
+    holm,
+    mean_by_age,
+    pace_difference,
+    rmse_test,
+    scores,
+    search_penalty,
+)
 from lne.pipeline.stats.significance import placements, sign_flip_test
-from lne.pipeline.study.results.brains import Brains, fidelity, group_path
-from lne.pipeline.study.results.predictions import age_matched
+from lne.pipeline.study.results.brains import Brains, fidelity
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -24,7 +35,7 @@ def test_scores_are_scikit_learns(seed):
     people, y = rng.integers(0, 25, 50), (rng.random(50) < 0.3).astype(float)
     logits, true = (y + rng.normal(size=50) - 0.5).round(1), rng.normal(1e6, 10, 50)
     guess = true + rng.normal(2, 5, 50)
-    found = scores.classification(y, logits, people) | scores.regression(true, guess, people)
+    found = scores.classification_scores(y, logits, people) | scores.regression_scores(true, guess, people)
     assert {name: score.value for name, score in found.items()} == pytest.approx(
         {
             "bacc": metrics.balanced_accuracy_score(y, logits > 0),
@@ -38,7 +49,7 @@ def test_scores_are_scikit_learns(seed):
     assert all(score.ci_low < score.value < score.ci_high for score in found.values())
 
 
-@pytest.mark.parametrize("score", [scores.classification, scores.regression])
+@pytest.mark.parametrize("score", [scores.classification_scores, scores.regression_scores])
 def test_more_scans_of_the_same_people_do_not_narrow_an_interval(rng, score):
     true = (np.arange(40) % 3 == 0).astype(float)
     rows = true, true - 0.5 + rng.normal(size=40), np.arange(40)
@@ -50,10 +61,10 @@ def test_more_scans_of_the_same_people_do_not_narrow_an_interval(rng, score):
 def test_with_many_subjects_an_interval_is_no_wider_than_the_bootstraps(rng):
     true = rng.normal(size=1000)
     errors, label = rng.normal(size=1000), (true > 0).astype(float)
-    found = scores.regression(true, true + errors, np.arange(1000))["mae"]
+    found = scores.regression_scores(true, true + errors, np.arange(1000))["mae"]
     expected = stats.bootstrap([np.abs(errors)], np.mean, method="percentile", random_state=0)
     assert found[1:3] == pytest.approx(tuple(expected.confidence_interval), abs=0.005)
-    found = scores.classification(label, label + errors, np.arange(1000))["auc"]
+    found = scores.classification_scores(label, label + errors, np.arange(1000))["auc"]
     error = scores.auc_variance(label, placements(label, label + errors), np.arange(1000)) ** 0.5
     assert found.ci_high - found.ci_low == pytest.approx(2 * 1.96 * error, rel=0.05)
 
@@ -178,7 +189,7 @@ def test_a_groups_path_follows_age_between_subjects_and_not_the_pace_within(rng)
     start, years = rng.uniform(50, 90, 40).repeat(3), np.tile([-1.0, 0, 1], 40)
     values = np.outer(start, [1, -2]) + 5 * years[:, None] + rng.normal(0, 1, (40, 2)).repeat(3, 0)
     scans = pd.DataFrame({"subject": np.arange(40).repeat(3), "age": start + years})
-    path = group_path(values + rng.normal(0, 0.05, (120, 2)), scans, np.array([60.0, 80]))
+    path = mean_by_age(values + rng.normal(0, 0.05, (120, 2)), scans, np.array([60.0, 80]))
     np.testing.assert_allclose(path, [[60, -120], [80, -160]], atol=0.6)
 
 
@@ -188,3 +199,32 @@ def test_fidelity_is_high_for_real_ageing_and_negative_for_its_reverse(volumes):
     ends = np.stack([read_volume(path)[0] for path in scans.sort_values("age").image.iloc[[0, -1]]])
     assert fidelity(Brains([40, 80], {"all": ends}), scans) > 0.8
     assert fidelity(Brains([40, 80], {"all": ends[::-1]}), scans) < -0.8
+
+
+@pytest.mark.parametrize("is_label", [False, True])
+def test_the_penalty_is_the_one_that_scikit_learns_search_chooses(rng, record_property, is_label):
+    """With a penalty that ignores a fold's size, which is all that `GridSearchCV` can do."""
+    penalties, seconds = np.logspace(3, -3, 13), np.zeros(2)
+    folds = [(np.arange(200) % 5 != fold, np.arange(200) % 5 == fold) for fold in range(5)]
+    rows = [tuple(map(np.flatnonzero, fold)) for fold in folds]
+    if is_label:
+        grid = GridSearchCV(LogisticRegression(), {"C": 1 / penalties}, scoring="neg_log_loss")
+    else:
+        grid = GridSearchCV(Ridge(), {"alpha": penalties}, scoring="neg_mean_squared_error")
+    grid.set_params(cv=rows, refit=False)
+
+    def build(penalty, _):
+        return LogisticRegression(C=1 / penalty) if is_label else Ridge(penalty)
+
+    for noise in (0.3, 1, 4):
+        x = rng.normal(size=(200, 20))
+        y = x[:, 0] + rng.normal(0, noise, 200)
+        y = (y > 0).astype(float) if is_label else y
+        start = time.perf_counter()
+        search = search_penalty(build, penalties, x, y, np.ones(200), folds)
+        middle = time.perf_counter()
+        grid.fit(x, y)
+        seconds += middle - start, time.perf_counter() - middle
+        assert search.penalty == penalties[grid.best_index_]
+        assert search.loss == pytest.approx(-5 * grid.best_score_)
+    record_property("seconds of search_penalty and GridSearchCV", seconds.round(3).tolist())

@@ -39,16 +39,19 @@ def cohort(make_volumes, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def finished(cohort, tmp_path_factory):
-    """A study that was killed once it had begun to train, and then went on."""
+    """A study that was killed once it had begun to train and told the time left, and then went on."""
     out = tmp_path_factory.mktemp("study")
     command = [sys.executable, "-c", "from lne.pipeline.cli import main; main()", "study", cohort, out]
     with subprocess.Popen([*command, *OPTIONS, "--folds", "2"], stderr=subprocess.PIPE, text=True) as process:
+        printed = ""
+        while " left" not in printed.partition("Plan:")[2] and process.poll() is None:
+            printed += process.stderr.readline()
         while process.poll() is None and not list(out.rglob("last.pt")):
             time.sleep(0.05)
         process.kill()
-        printed = process.stderr.read()
+        printed += process.stderr.read()
     assert process.returncode == -signal.SIGKILL, printed
-    assert printed.index("Plan:") < printed.index("Estimated time: about 0:0")
+    assert printed.index("Plan:") < printed.index("/7, about 0:")
     assert not study(cohort, out, TARGETS, methods=["lne"], folds=2, settings=SETTINGS, workers=2)
     return out
 
