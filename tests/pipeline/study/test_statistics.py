@@ -12,6 +12,7 @@ from scipy import stats
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
 
 from lne.models import neighbour_distances, revised_variance_ratio, silhouette_coefficient
 from lne.pipeline.dataset import read_volume
@@ -202,6 +203,7 @@ def test_fidelity_is_high_for_real_ageing_and_negative_for_its_reverse(volumes):
 
 
 @pytest.mark.parametrize("is_label", [False, True])
+@threadpool_limits.wrap(1)
 def test_the_penalty_is_the_one_that_scikit_learns_search_chooses(rng, record_property, is_label):
     """With a penalty that ignores a fold's size, which is all that `GridSearchCV` can do."""
     penalties, seconds = np.logspace(3, -3, 13), np.zeros(2)
@@ -220,11 +222,11 @@ def test_the_penalty_is_the_one_that_scikit_learns_search_chooses(rng, record_pr
         x = rng.normal(size=(200, 20))
         y = x[:, 0] + rng.normal(0, noise, 200)
         y = (y > 0).astype(float) if is_label else y
-        start = time.perf_counter()
+        start = time.process_time()
         search = search_penalty(build, penalties, x, y, np.ones(200), folds)
-        middle = time.perf_counter()
+        middle = time.process_time()
         grid.fit(x, y)
-        seconds += middle - start, time.perf_counter() - middle
+        seconds += middle - start, time.process_time() - middle
         assert search.penalty == penalties[grid.best_index_]
         assert search.loss == pytest.approx(-5 * grid.best_score_)
     record_property("seconds of search_penalty and GridSearchCV", seconds.round(3).tolist())

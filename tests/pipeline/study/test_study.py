@@ -44,7 +44,7 @@ def finished(cohort, tmp_path_factory):
     command = [sys.executable, "-c", "from lne.pipeline.cli import main; main()", "study", cohort, out]
     with subprocess.Popen([*command, *OPTIONS, "--folds", "2"], stderr=subprocess.PIPE, text=True) as process:
         printed = ""
-        while " left" not in printed.partition("Plan:")[2] and process.poll() is None:
+        while "Jobs:" not in printed and process.poll() is None:
             printed += process.stderr.readline()
         while process.poll() is None and not list(out.rglob("last.pt")):
             time.sleep(0.05)
