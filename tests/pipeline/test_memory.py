@@ -100,19 +100,11 @@ def test_a_cache_that_runs_out_of_memory_is_refused_and_other_errors_are_not(vol
 
 
 def test_a_studys_job_that_runs_out_of_memory_fails_alone(monkeypatch):
-    jobs = [SimpleNamespace(is_done=False, place=SimpleNamespace(method="lne", fold=fold)) for fold in "12"]
-    monkeypatch.setattr(schedule, "Cost", lambda job, *_: SimpleNamespace(job=job, left=lambda: 1))
+    places = [SimpleNamespace(method="lne", fold=fold) for fold in "12"]
+    jobs = [SimpleNamespace(steps_left=lambda: 1, place=place) for place in places]
     monkeypatch.setattr(schedule, "run_job", lambda job, _: job is jobs[0] and gpu_is_full())
-    monkeypatch.setattr(schedule, "measure_rates", lambda _: (1, 1, 1))
     with ThreadPoolExecutor(1) as pool:
         pool.size = 1
-        arguments = jobs, None, None, None, pool, SimpleNamespace(device="cuda")
-        ((name, cause),) = schedule.run_jobs(*arguments).items()
-        assert (name, "GPU ran out of memory" in cause, "fewer --workers" in cause) == (
-            "lne in fold 1",
-            True,
-            True,
-        )
-        monkeypatch.setattr(schedule, "measure_rates", host_is_full)
-        with pytest.raises(RefusalError, match="fewer --workers"):
-            schedule.run_jobs(*arguments)
+        ((name, cause),) = schedule.run_jobs(jobs, pool, SimpleNamespace(device="cuda")).items()
+    assert name == "lne in fold 1"
+    assert ("GPU ran out of memory" in cause, "fewer --workers" in cause) == (True, True)

@@ -15,7 +15,8 @@ from lne.pipeline.cohort import pairs_of
 from lne.pipeline.dataset import read_volume
 from lne.pipeline.model import Heads, Label, Linear, Model, Number, paces, read_encoder
 from lne.pipeline.model.predictions import estimates
-from lne.pipeline.study.run.linear import fit_linear, fit_spread, margin
+from lne.pipeline.stats import conformal_margin
+from lne.pipeline.study.run.linear import fit_linear, fit_spread
 from lne.pipeline.train import train
 
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -57,7 +58,8 @@ def test_the_margin_holds_nine_in_ten_new_subjects_however_often_each_was_scanne
     for _ in range(150):
         errors, visits = rng.normal(size=subjects), rng.integers(1, 4, subjects)
         person = np.repeat(range(subjects), visits + 20 * (abs(errors) < 0.3))
-        held.append(abs(rng.normal(size=200)) <= margin(pd.Series(errors[person]), pd.Series(person)))
+        margin = conformal_margin(pd.Series(errors[person]), pd.Series(person), 0.9)
+        held.append(abs(rng.normal(size=200)) <= margin)
     assert 0.885 < np.mean(held) < 0.94
 
 
