@@ -11,8 +11,8 @@ from threadpoolctl import threadpool_limits
 from timing import in_turn
 
 from lne.preprocessing import StripSkull, read_scan
+from lne.preprocessing.algorithms.masks import bounding_box, foreground
 from lne.preprocessing.algorithms.n4 import log_bias_field
-from lne.preprocessing.scan import bounding_box, foreground, spacing_of
 
 
 def by_itk(voxels: np.ndarray, inside: np.ndarray, levels: int, iterations: int) -> np.ndarray:
@@ -30,7 +30,7 @@ def main() -> None:
     brain = StripSkull()(read_scan(parser.parse_args().head))
     voxels = brain.numpy()[0]
     voxels = voxels[bounding_box(voxels > 0)][
-        tuple(slice(0, None, round(5 / mm)) for mm in spacing_of(brain))
+        tuple(slice(0, None, round(5 / mm)) for mm in brain.pixdim.tolist())
     ]
     given = voxels, foreground(voxels), 3, 30
     with threadpool_limits(1):

@@ -1,4 +1,5 @@
-from .algorithms.sampling import blur, grid_points, low_pass, sample
+from .algorithms.sampling import blur, centred_affine, grid_points, low_pass, sample
+from .custom_template import place_template
 from .diffusion.fit import fit_series
 from .diffusion.maps import NativeMaps
 from .diffusion.series import read_dwi
@@ -8,49 +9,31 @@ from .io.nifti import as_nifti
 from .io.reading import read_scan
 from .longitudinal.alignment import AlignedVisits, finish_together
 from .modality import MODALITIES, STEPS, T1W, Limit, Modality
-from .own_template import place_template
-from .quality import MIN_AGREEMENT, icbm_to, judge, measure, same_head
-from .recipe import DEFAULT, TOOLS, Recipe, mask_on
-from .scan import RAS_TO_LPS, affine_of, voxels_of
+from .quality import MIN_AGREEMENT, icbm_to, judge, measure, same_head, usable_visit
+from .recipe import TOOLS, Recipe
+from .scan import RAS_TO_LPS, affine_of, as_scan, resample_mask, voxels_of
 from .template import (
     GRID_CENTRE,
     GRID_SHAPE,
     GRID_SIZE,
     GRID_SPACING,
     Template,
-    centred_affine,
     fa_template,
     grid_affine,
     load_template,
 )
-from .transforms.chain import (
-    ALIGNMENTS,
-    PreprocessScan,
-    PreprocessSubject,
-    t1w_subject_transform,
-    t1w_transform,
-)
-from .transforms.correct_bias import CorrectBias
-from .transforms.denoise import Denoise
-from .transforms.dictionary import (
-    CorrectBiasd,
-    Denoised,
-    PreprocessScand,
-    PreprocessSubjectd,
-    RegisterAffined,
-    ResampleToTemplated,
-    StripSkulld,
-    ZScored,
-)
-from .transforms.register_affine import RegisterAffine
-from .transforms.resample import ResampleToTemplate
-from .transforms.strip_skull import StripSkull
-from .transforms.zscore import ZScore
+from .transforms.correct_bias import CorrectBias, CorrectBiasd
+from .transforms.denoise import Denoise, Denoised
+from .transforms.preprocess_scan import ALIGNMENTS, PreprocessScan, PreprocessScand, t1w_transform
+from .transforms.preprocess_subject import PreprocessSubject, PreprocessSubjectd, t1w_subject_transform
+from .transforms.register_affine import RegisterAffine, RegisterAffined
+from .transforms.resample import ResampleToTemplate, ResampleToTemplated
+from .transforms.strip_skull import StripSkull, StripSkulld
+from .transforms.zscore import ZScore, ZScored
 from .visit import Visit, Volume, finish_alone
 
 __all__ = [
     "ALIGNMENTS",
-    "DEFAULT",
     "GRID_CENTRE",
     "GRID_SHAPE",
     "GRID_SIZE",
@@ -88,6 +71,7 @@ __all__ = [
     "ZScored",
     "affine_of",
     "as_nifti",
+    "as_scan",
     "blur",
     "centred_affine",
     "fa_template",
@@ -100,15 +84,16 @@ __all__ = [
     "judge",
     "load_template",
     "low_pass",
-    "mask_on",
     "measure",
     "place_template",
     "read_dwi",
     "read_scan",
     "read_series",
+    "resample_mask",
     "same_head",
     "sample",
     "t1w_subject_transform",
     "t1w_transform",
+    "usable_visit",
     "voxels_of",
 ]

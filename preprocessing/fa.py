@@ -3,30 +3,33 @@
 import numpy as np
 from scipy import ndimage
 
+from .algorithms.masks import millilitres
 from .errors import UnusableScanError
-from .scan import millilitres
 
 MAX_FA = 1.5**0.5
 """What FA reaches where a tool leaves a tensor's negative eigenvalues in."""
 MAX_BRAIN_ML = 2250
-MAX_FULLNESS = 0.48
+MAX_MEDIAN_TO_PEAK = 0.48
 """A brain's median over its 99th percentile. In FA little is bright; in a T1w scan most is."""
 
 
-def _fullness(values: np.ndarray) -> float:
+def _median_to_peak(values: np.ndarray) -> float:
     return float(np.divide(*np.percentile(values, [50, 99])))
 
 
 def require_no_fa(voxels: np.ndarray, affine: np.ndarray) -> None:
     """Refuse a masked FA map, at any scale, that was given as a T1-weighted scan."""
     inside = voxels > 0
-    if 0 < millilitres(inside, affine) < MAX_BRAIN_ML and _fullness(voxels[inside]) < MAX_FULLNESS:
+    if (
+        0 < millilitres(inside, affine) < MAX_BRAIN_ML
+        and _median_to_peak(voxels[inside]) < MAX_MEDIAN_TO_PEAK
+    ):
         raise UnusableScanError("it looks like an FA map, not a T1-weighted scan: use the modality fa")
 
 
-def fa_brain(voxels: np.ndarray, affine: np.ndarray, given: np.ndarray | None) -> np.ndarray:
-    """Return the brain of an FA map: the `given` mask, or else where the map is above 0."""
-    brain = ndimage.binary_fill_holes(voxels > 0) if given is None else given
+def fa_brain(voxels: np.ndarray, affine: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    """Return the brain of an FA map: the user's `mask`, or else where the map is above 0."""
+    brain = ndimage.binary_fill_holes(voxels > 0) if mask is None else mask
     values = voxels[brain & (voxels > 0)]
     if values.size == 0:
         raise UnusableScanError("the image is empty: it has no positive voxels in the brain")
@@ -35,11 +38,11 @@ def fa_brain(voxels: np.ndarray, affine: np.ndarray, given: np.ndarray | None) -
             f"its values reach {high:.0f}, and FA lies between 0 and 1: it is a T1-weighted scan or another "
             "contrast, or FA that must be divided by its scale"
         )
-    if given is None and (size := millilitres(brain, affine)) > MAX_BRAIN_ML:
+    if mask is None and (size := millilitres(brain, affine)) > MAX_BRAIN_ML:
         raise UnusableScanError(
             f"it is above 0 in {size:.0f} ml, more than a brain: it is a T1-weighted head, or an FA map that "
             "needs its brain mask in the column mask"
         )
-    if _fullness(values) > MAX_FULLNESS:
+    if _median_to_peak(values) > MAX_MEDIAN_TO_PEAK:
         raise UnusableScanError("it looks like a T1-weighted scan or another contrast, not an FA map")
     return brain

@@ -1,18 +1,21 @@
 """Judging a scan by what preprocessing made of it."""
 
+from collections.abc import Collection
 from functools import cache
 
 import numpy as np
+import torch
 from scipy import ndimage
 
 from .algorithms.affine_fit import correlation
 from .algorithms.sampling import grid_points, in_view
+from .algorithms.template_fit import fit_to_template
+from .algorithms.template_grid import onto_grid
+from .errors import UnusableScanError
 from .io.geometry import skew_degrees
 from .recipe import DEFAULT, Recipe
 from .template import GRID_SHAPE, GRID_SPACING, grid_affine, load_template, template_at
-from .transforms.register_affine import fit_to_template
-from .transforms.resample import onto_grid
-from .visit import Visit, Volume
+from .visit import Visit, Volume, finish_alone
 
 MIN_AGREEMENT = 0.7
 FIT_DEPTH_MM = (3.0, 24.0)
@@ -22,16 +25,16 @@ a scan, which would leave a study without its most atrophied brains."""
 
 @cache
 def icbm_to(recipe: Recipe) -> np.ndarray:
-    """Return the map from ICBM152 to the template. The limits hold for ICBM152, so it is the judge."""
+    """Return the 4×4 map from ICBM152, for which the quality limits were set, to the recipe's template."""
     if recipe.template is None:
         return np.eye(4)
-    return fit_to_template(*template_at(recipe.standard), recipe.template)
+    return fit_to_template(*template_at(recipe.default_template), recipe.template)
 
 
 @cache
-def _standard(recipe: Recipe) -> tuple[np.ndarray, ...]:
+def _icbm_on_grid(recipe: Recipe) -> tuple[np.ndarray, ...]:
     """Return, on the grid, ICBM152, its brain, that brain's outer shell, its grey and white matter."""
-    voxels, affine = template_at(recipe.standard)
+    voxels, affine = template_at(recipe.default_template)
     affine = icbm_to(recipe) @ affine
     brain = onto_grid(voxels > 0, affine) > 0.5
     grey, white = (onto_grid(load_template(kind).voxels, affine) for kind in ("grey", "white"))
@@ -42,7 +45,7 @@ def _standard(recipe: Recipe) -> tuple[np.ndarray, ...]:
 
 def measure(visit: Visit, volume: Volume, recipe: Recipe = DEFAULT) -> dict[str, float]:
     """Return each metric of the modality's `limits` for a visit and the volume made from it alone."""
-    standard, brain, shell, grey, white = _standard(recipe)
+    icbm, brain, shell, grey, white = _icbm_on_grid(recipe)
     voxels = volume.image.numpy()[0].astype(np.float64)
     voxels -= voxels.min()
     points = grid_points(GRID_SHAPE, grid_affine())[brain]
@@ -50,7 +53,7 @@ def measure(visit: Visit, volume: Volume, recipe: Recipe = DEFAULT) -> dict[str,
     left, scales, right = np.linalg.svd(linear)
     return {
         "coverage": float(in_view(visit.head.shape, volume.to_template @ visit.affine, points).mean()),
-        "template_fit": correlation(voxels[shell], standard[shell]),
+        "template_fit": correlation(voxels[shell], icbm[shell]),
         "contrast": float(np.median(voxels[white]) / max(np.median(voxels[grey]), 0.1)),
         "brain_ml": float(visit.mask.sum() * abs(np.linalg.det(visit.affine)) / 1000),
         "stretch": float(scales.max() / scales.min()),
@@ -62,17 +65,25 @@ def measure(visit: Visit, volume: Volume, recipe: Recipe = DEFAULT) -> dict[str,
 
 def judge(metrics: dict[str, float], recipe: Recipe = DEFAULT) -> tuple[str, str]:
     """Return the status (ok, flagged or failed) and its reason."""
-    given = [
-        (name, limit, metrics[name]) for name, limit in recipe.modality.limits.items() if name in metrics
-    ]
-    reasons = [
-        f"{limit.meaning} ({name} {x:.2f})" for name, limit, x in given if not limit.ok[0] <= x <= limit.ok[1]
-    ]
-    if not all(limit.usable[0] <= x <= limit.usable[1] for _, limit, x in given):
-        return "failed", "; ".join(reasons)
-    return "flagged" if reasons else "ok", "; ".join(reasons)
+    status, reasons = "ok", []
+    for name, limit in recipe.modality.limits.items():
+        if name in metrics and not limit.ok[0] <= metrics[name] <= limit.ok[1]:
+            reasons.append(f"{limit.meaning} ({name} {metrics[name]:.2f})")
+            is_usable = status != "failed" and limit.usable[0] <= metrics[name] <= limit.usable[1]
+            status = "flagged" if is_usable else "failed"
+    return status, "; ".join(reasons)
+
+
+def usable_visit(image: torch.Tensor, recipe: Recipe = DEFAULT, judged_by: Collection[str] = ()) -> Visit:
+    """Prepare a scan, and raise `UnusableScanError` if it fails by these metrics, or by default by any."""
+    visit = recipe.prepare(image)
+    metrics = measure(visit, finish_alone(visit), recipe)
+    status, reason = judge({name: metrics[name] for name in judged_by or metrics}, recipe)
+    if status == "failed":
+        raise UnusableScanError(reason)
+    return visit
 
 
 def same_head(agreement: np.ndarray) -> np.ndarray:
-    """Tell which visits agree with most of the subject's. With no such majority, none is trusted."""
+    """Tell from an (N, N) `agreement` which visits match most of the subject's. There may be none."""
     return (agreement >= MIN_AGREEMENT).sum(axis=1) > len(agreement) / 2

@@ -4,21 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from nibabel.affines import voxel_sizes
 from nibabel.orientations import io_orientation
 from scipy import ndimage
 
-from .admit import admit
 from .algorithms.affine_fit import rigid_part
-from .algorithms.sampling import crop, resample
-from .errors import UnusableScanError
+from .algorithms.brain_extraction import brain_mask
+from .algorithms.masks import bounding_box, foreground
+from .algorithms.n4 import bias_field
+from .algorithms.non_local_means import denoise
+from .algorithms.sampling import crop
+from .algorithms.template_fit import fit_to_template
+from .conform import conform
 from .fa import fa_brain, require_no_fa
 from .modality import STEPS, T1W, Modality
-from .scan import affine_of, bounding_box, foreground, like, spacing_of, voxels_of
+from .scan import resample_mask
 from .template import FA_TEMPLATE
-from .transforms.correct_bias import CorrectBias
-from .transforms.denoise import Denoise
-from .transforms.register_affine import fit_to_template
-from .transforms.strip_skull import StripSkull
 from .visit import Visit
 
 TOOLS = ("fast", "ants")
@@ -37,6 +38,10 @@ class Recipe:
 
     Raises:
         ValueError: the tools, a step or the modality is unknown.
+
+    Example:
+        >>> Recipe(skip=frozenset(["denoise"]), modality="fa").modality.adjective
+        'FA'
     """
 
     tools: str = "fast"
@@ -47,31 +52,28 @@ class Recipe:
     def __post_init__(self) -> None:
         object.__setattr__(self, "modality", Modality.of(self.modality))
         skipped = [("a skipped step", step, STEPS) for step in self.skip]
-        for name, given, known in [("the recipe", self.tools, TOOLS), *skipped]:
-            if given not in known:
-                raise ValueError(f"{name} is {given!r}; choose from {', '.join(known)}")
+        for name, value, choices in [("the recipe", self.tools, TOOLS), *skipped]:
+            if value not in choices:
+                raise ValueError(f"{name} is {value!r}; choose from {', '.join(choices)}")
 
     @property
-    def standard(self) -> str | None:
+    def default_template(self) -> str | None:
         """ICBM152 in this modality, as `template_at` names it."""
         return FA_TEMPLATE if self.modality.is_fa else None
 
     def prepare(self, image: torch.Tensor, mask: torch.Tensor | None = None) -> Visit:
         """Do the steps that need no other visit. `mask` is the brain, on any grid in the scan's space."""
-        image = admit(image)
-        affine, clean = affine_of(image), self._by_ants if self.tools == "ants" else self._fast
+        voxels, affine = conform(image)
         if not self.modality.is_fa:
-            require_no_fa(voxels_of(image).numpy(), affine)
-        head, brain = self._fa(image, mask) if self.modality.is_fa else clean(image, mask)
+            require_no_fa(voxels, affine)
+        head, brain = self._clean(voxels, affine, mask)
         to_template = self.register(head * brain, affine)
         turned = not np.array_equal(io_orientation(to_template @ affine), io_orientation(affine))
         if turned and mask is None and not self.modality.is_fa:
             # The head does not lie as its header says, and the skull stripper knows only upright heads.
-            head, brain = clean(
-                like(image, voxels_of(image), rigid_part(to_template, (0, 0, 0)) @ affine), None
-            )
+            head, brain = self._clean(voxels, rigid_part(to_template, (0, 0, 0)) @ affine, None)
             to_template = self.register(head * brain, affine)
-        box = bounding_box(brain, margin=int(np.ceil(MARGIN_MM / spacing_of(image).min())))
+        box = bounding_box(brain, margin=int(np.ceil(MARGIN_MM / voxel_sizes(affine).min())))
         return Visit(head[box].copy(), brain[box].copy(), crop(affine, box), to_template)
 
     def register(self, brain: np.ndarray, affine: np.ndarray) -> np.ndarray:
@@ -81,53 +83,40 @@ class Recipe:
         if self.tools == "ants":
             from .algorithms import ants_steps
 
-            return ants_steps.fit_to_template(brain, affine, self.template or self.standard)
-        return fit_to_template(brain, affine, self.template or self.standard)
+            return ants_steps.fit_to_template(brain, affine, self.template or self.default_template)
+        return fit_to_template(brain, affine, self.template or self.default_template)
 
-    def _fa(self, image: torch.Tensor, mask: torch.Tensor | None) -> tuple[np.ndarray, np.ndarray]:
-        voxels, affine = voxels_of(image).numpy(), affine_of(image)
-        brain = fa_brain(voxels, affine, None if mask is None else mask_on(mask, voxels.shape, affine))
-        return np.minimum(voxels, 1) * brain, brain
+    def _clean(
+        self, voxels: np.ndarray, affine: np.ndarray, mask: torch.Tensor | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the denoised, bias-corrected head and its brain mask."""
+        if self.modality.is_fa:
+            brain = fa_brain(
+                voxels, affine, None if mask is None else resample_mask(mask, voxels.shape, affine)
+            )
+            return np.minimum(voxels, 1) * brain, brain
+        if self.tools == "ants":
+            from .algorithms import ants_steps
 
-    def _fast(self, image: torch.Tensor, mask: torch.Tensor | None) -> tuple[np.ndarray, np.ndarray]:
-        """The skull goes before N4, so that scalp fat and neck do not bend the field fitted to the brain."""
-        denoised = image if "denoise" in self.skip else Denoise()(image)
-        brain = self._brain(denoised, mask, StripSkull(), image)
-        head = voxels_of(denoised).numpy()
-        if "bias" not in self.skip:
-            head /= CorrectBias().field(like(image, head * brain))
-        return head, brain
+            foreground(voxels)  # Refuses an empty image.
+            head = voxels if "denoise" in self.skip else ants_steps.denoise(voxels, affine)
+            head = head if "bias" in self.skip else ants_steps.correct_bias(head, affine)
+        else:
+            head = voxels if "denoise" in self.skip else denoise(voxels)
 
-    def _by_ants(self, image: torch.Tensor, mask: torch.Tensor | None) -> tuple[np.ndarray, np.ndarray]:
-        from .algorithms import ants_steps
-
-        head, affine = voxels_of(image).numpy(), affine_of(image)
-        foreground(head)
-        if "denoise" not in self.skip:
-            head = ants_steps.denoise(head, affine)
-        if "bias" not in self.skip:
-            head = ants_steps.correct_bias(head, affine)
-        return head, self._brain(like(image, head), mask, StripSkull(size=256), image)
-
-    def _brain(
-        self, image: torch.Tensor, mask: torch.Tensor | None, stripper: StripSkull, raw: torch.Tensor
-    ) -> np.ndarray:
         if mask is not None:
-            return mask_on(mask, image.shape[1:], affine_of(image))
-        if "strip" in self.skip:
+            brain = resample_mask(mask, voxels.shape, affine)
+        elif "strip" in self.skip:
             # Denoising spreads a stripped brain's edge, so the outline is read off the scan as it came.
-            voxels = voxels_of(raw).numpy()
             foreground(voxels)
-            return ndimage.binary_fill_holes(voxels > 0)
-        return stripper.mask(image)
+            brain = ndimage.binary_fill_holes(voxels > 0)
+        else:
+            brain = brain_mask(head, affine, size=256 if self.tools == "ants" else 192)
+
+        # Our N4 follows stripping, so that scalp fat and neck do not bend the field fitted to the brain.
+        if self.tools == "fast" and "bias" not in self.skip:
+            head = head / bias_field(head * brain, voxel_sizes(affine))
+        return head, brain
 
 
 DEFAULT = Recipe()
-
-
-def mask_on(mask: torch.Tensor, shape: tuple[int, ...], affine: np.ndarray) -> np.ndarray:
-    """Return a user's mask on a scan's grid."""
-    brain = resample((voxels_of(mask).numpy() > 0).astype(np.float32), affine_of(mask), shape, affine) > 0.5
-    if not brain.any():
-        raise UnusableScanError("its mask is empty or lies elsewhere: check that it is this scan's")
-    return brain

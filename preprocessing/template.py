@@ -5,17 +5,16 @@ from typing import Literal, NamedTuple
 
 import nibabel
 import numpy as np
-from nibabel.affines import from_matvec
 from nilearn import datasets
 
-from .algorithms.sampling import blur
+from .algorithms.sampling import blur, centred_affine
 
 GRID_SIZE = 64
 GRID_SPACING = 3.0
 GRID_CENTRE = (0.0, -17.0, 6.0)
 GRID_SHAPE = (GRID_SIZE,) * 3
 FA_TEMPLATE = "FA"
-"""In place of a template's path: `fa_template`."""
+"""Stands in for a template's path, and means `fa_template()`."""
 
 
 class Template(NamedTuple):
@@ -23,11 +22,6 @@ class Template(NamedTuple):
 
     voxels: np.ndarray
     affine: np.ndarray
-
-
-def centred_affine(shape: tuple[int, ...], spacing: float, centre: tuple[float, ...]) -> np.ndarray:
-    """Return the affine of an RAS grid of cubic voxels whose middle lies at `centre`."""
-    return from_matvec(spacing * np.eye(3), np.array(centre) - spacing * (np.array(shape) - 1) / 2)
 
 
 def grid_affine() -> np.ndarray:
@@ -53,9 +47,8 @@ def load_template(kind: Literal["t1w", "grey", "white"] = "t1w") -> Template:
 def fa_template() -> Template:
     """Return FA as ICBM152's tissue maps suggest it: low in grey matter, and highest deep in the white."""
     (grey, affine), (white, _) = load_template("grey"), load_template("white")
-    voxels = (0.05 + 0.09 * grey + white * (0.12 + 0.35 * blur(white, affine, 3.0) ** 2)) * (
-        load_template().voxels > 0
-    )
+    deep_white = blur(white, affine, 3.0) ** 2
+    voxels = (0.05 + 0.09 * grey + white * (0.12 + 0.35 * deep_white)) * (load_template().voxels > 0)
     voxels.flags.writeable = False
     return Template(voxels, affine)
 

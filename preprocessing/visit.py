@@ -7,15 +7,20 @@ import numpy as np
 import torch
 from monai.data import MetaTensor
 
+from .algorithms.template_grid import mask_onto_grid, onto_grid
+from .scan import TO_TEMPLATE, as_scan
 from .template import grid_affine
-from .transforms.inversion import TO_TEMPLATE
-from .transforms.resample import mask_onto_grid, onto_grid
 from .transforms.zscore import ZScore
 
 
 @dataclass(frozen=True)
 class Visit:
-    """A denoised, bias-corrected head on its own voxels, cropped around the brain and never resampled."""
+    """A scan on its own voxels, cropped around the brain and not yet resampled.
+
+    Attributes:
+        head, mask: (X, Y, Z), the denoised, bias-corrected head and its boolean brain mask.
+        affine: from voxels to the scanner's RAS millimetres, and `to_template` from those to the template's.
+    """
 
     head: np.ndarray
     mask: np.ndarray
@@ -31,13 +36,13 @@ class Volume(NamedTuple):
 
     @classmethod
     def of(cls, brain: np.ndarray, mask: np.ndarray, to_template: np.ndarray) -> "Volume":
-        """Finish a brain and its mask that are both on the template grid."""
-        image = MetaTensor(torch.from_numpy(brain)[None], affine=torch.from_numpy(grid_affine()))
-        image.meta[TO_TEMPLATE] = torch.from_numpy(to_template)
+        """Z-score a brain that, like its mask, is on the template grid."""
+        image = as_scan(brain, grid_affine(), **{TO_TEMPLATE: torch.from_numpy(to_template)})
         return cls(ZScore()(image), mask)
 
     @property
     def to_template(self) -> np.ndarray:
+        """The 4×4 map from the raw scan's RAS millimetres to the template's."""
         return self.image.meta[TO_TEMPLATE].numpy()
 
 

@@ -1,1 +1,1 @@
-"""N4, the affine fit, sampling and ANTs. Arrays in, arrays out."""
+"""Denoising, brain extraction, N4, registration and resampling. Arrays in, arrays out."""

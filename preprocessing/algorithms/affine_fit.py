@@ -34,6 +34,7 @@ class Moving:
         self.voxels, self.affine = blur_and_thin(voxels, affine, sigma, spacing=sigma)
 
     def values(self, points: np.ndarray) -> np.ndarray:
+        """Return the intensities (N,) at world points (N, 3)."""
         return sample(self.voxels, self.affine, points).astype(np.float64)
 
 

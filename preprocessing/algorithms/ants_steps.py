@@ -23,10 +23,12 @@ def _image(voxels: np.ndarray, affine: np.ndarray) -> Any:
 
 
 def denoise(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """Return an (X, Y, Z) scan after `DenoiseImage`."""
     return np.maximum(ants.denoise_image(_image(voxels, affine)).numpy(), 0, order="C")
 
 
 def correct_bias(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
+    """Return an (X, Y, Z) scan after `N4BiasFieldCorrection`."""
     return np.maximum(ants.n4_bias_field_correction(_image(voxels, affine)).numpy(), 0, order="C")
 
 

@@ -1,4 +1,4 @@
-"""Reading a voxel grid at positions given in millimetres."""
+"""Interpolating and smoothing voxel grids, with positions and widths in millimetres."""
 
 import numpy as np
 import torch
@@ -9,10 +9,19 @@ from torch.nn import functional
 FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 
 
+def _as_float_tensor(voxels: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(np.require(voxels, np.result_type(voxels, np.float32), ["C", "W"]))
+
+
 def grid_points(shape: tuple[int, ...], affine: np.ndarray) -> np.ndarray:
     """Return the world position of every voxel, as (X, Y, Z, 3)."""
     x, y, z = (np.arange(size)[:, None] * affine[:3, axis] for axis, size in enumerate(shape))
     return (x[:, None, None] + y[:, None] + affine[:3, 3]) + z
+
+
+def centred_affine(shape: tuple[int, ...], spacing: float, centre: tuple[float, ...]) -> np.ndarray:
+    """Return the affine of an RAS grid of cubic voxels whose middle lies at `centre`."""
+    return from_matvec(spacing * np.eye(3), np.array(centre) - spacing * (np.array(shape) - 1) / 2)
 
 
 def sample(voxels: np.ndarray, affine: np.ndarray, points: np.ndarray, order: int = 1) -> np.ndarray:
@@ -26,7 +35,7 @@ def sample(voxels: np.ndarray, affine: np.ndarray, points: np.ndarray, order: in
     # grid_sample counts from −1 to 1 across the grid, last axis first.
     shape = np.array(voxels.shape[-3:])
     to_unit = (from_matvec(np.diag(2 / shape), 1 / shape - 1) @ np.linalg.inv(affine))[[2, 1, 0]]
-    source = torch.from_numpy(np.require(voxels, np.result_type(voxels, np.float32), ["C", "W"]))
+    source = _as_float_tensor(voxels)
     grid = torch.from_numpy(points.reshape(-1, 3) @ to_unit[:, :3].T).add_(torch.from_numpy(to_unit[:, 3]))
     values = functional.grid_sample(
         source.view(1, -1, *shape), grid.to(source.dtype)[None, None, None], align_corners=False
@@ -42,11 +51,11 @@ def resample(voxels: np.ndarray, affine: np.ndarray, shape: tuple[int, ...], gri
 
 
 def in_view(shape: tuple[int, ...], affine: np.ndarray, points: np.ndarray, margin: float = 0) -> np.ndarray:
-    """Tell which of the (..., 3) world `points` lie `margin` millimetres inside a grid's last centres."""
+    """Tell which of the (..., 3) world `points` lie `margin` millimetres inside a grid's outer voxels."""
     inside = np.ones(points.shape[:-1], bool)
-    for row, size, rim in zip(np.linalg.inv(affine), shape, margin / voxel_sizes(affine), strict=False):
+    for row, size, border in zip(np.linalg.inv(affine), shape, margin / voxel_sizes(affine), strict=False):
         index = points @ row[:3] + row[3]
-        inside &= (index >= rim) & (index <= size - 1 - rim)
+        inside &= (index >= border) & (index <= size - 1 - border)
     return inside
 
 
@@ -64,7 +73,7 @@ def blur_and_thin(
         The result and its affine. `sigma` is one value, or one for each voxel axis.
     """
     sizes = voxel_sizes(affine)
-    result = torch.from_numpy(np.require(voxels, np.result_type(voxels, np.float32), ["C", "W"]))
+    result = _as_float_tensor(voxels)
     steps, starts = np.maximum(spacing / sizes, 1), []
     for length, step, width in zip(voxels.shape, steps, np.maximum(sigma / sizes, 1e-3), strict=True):
         count = int(np.ceil((length - 1) / step)) + 1
@@ -84,7 +93,7 @@ def blur(voxels: np.ndarray, affine: np.ndarray, sigma: float | np.ndarray) -> n
 
 
 def low_pass(voxels: np.ndarray, affine: np.ndarray, resolution: float) -> tuple[np.ndarray, np.ndarray]:
-    """Widen each voxel's footprint to a full width at half maximum of `resolution` millimetres.
+    """Blur an image to a `resolution` in millimetres (FWHM), allowing for the blur of its own voxels.
 
     Returns:
         The result, on a grid no finer than it needs, and that grid's affine.

@@ -1,4 +1,7 @@
-"""Marchenko-Pastur PCA (Veraart et al. 2016). dipy's `mppca` takes one patch at a time, and minutes."""
+"""Denoising by Marchenko-Pastur PCA (Veraart et al. 2016), on many patches at once.
+
+dipy's `mppca` takes one patch at a time, and minutes: see `benchmarks/diffusion.py`.
+"""
 
 import math
 
@@ -31,8 +34,8 @@ def denoise(volumes: np.ndarray, head: np.ndarray) -> np.ndarray:
     corners = corners[torch.from_numpy(head.flatten())[corners + index[(edge // 2,) * 3]]]
     rows = torch.from_numpy(volumes).flatten(1).T.contiguous()
     total, weights = torch.zeros_like(rows), torch.zeros(len(rows))
-    for some in corners.split(PATCHES_AT_ONCE):
-        voxels = some[:, None] + offsets
+    for batch in corners.split(PATCHES_AT_ONCE):
+        voxels = batch[:, None] + offsets
         patches = rows[voxels].double()
         mean = patches.mean(1, keepdim=True)
         patches -= mean

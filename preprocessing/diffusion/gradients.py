@@ -11,7 +11,7 @@ from ..errors import UnusableScanError
 B0_UP_TO = 50
 """In s/mm². Scanners write 5 or 10 for a volume without diffusion weighting."""
 MIN_B = 500
-CEILINGS = (1300, 1800, 2700, np.inf)
+B_CEILINGS = (1300, 1800, 2700, np.inf)
 """The tensor describes low b-values best, so the lowest ceiling that leaves enough directions is used."""
 MAX_CONDITION = 10
 MAX_FILE_BYTES = 2**20
@@ -23,8 +23,14 @@ class Gradients(NamedTuple):
     values: np.ndarray
     vectors: np.ndarray
 
-    def of(self, volumes: np.ndarray) -> "Gradients":
+    def select(self, volumes: np.ndarray) -> "Gradients":
+        """Return the gradients of some volumes, by their indices or a boolean mask."""
         return Gradients(self.values[volumes], self.vectors[volumes])
+
+    @property
+    def is_b0(self) -> np.ndarray:
+        """Which volumes (N,) have no diffusion weighting."""
+        return self.values == 0
 
     def design(self) -> np.ndarray:
         """Return (N, 7): the log signal is this times a tensor's six entries and the log of the b0."""
@@ -32,10 +38,10 @@ class Gradients(NamedTuple):
         products = np.column_stack([x * x, y * y, z * z, 2**0.5 * x * y, 2**0.5 * x * z, 2**0.5 * y * z])
         return np.column_stack([-self.values[:, None] / 1000 * products, np.ones(len(x))])
 
-    def fix_a_tensor(self) -> bool:
+    def can_fit_tensor(self) -> bool:
         """Tell whether there is a b0, and six well-spread directions with enough weighting."""
         strong = self.design()[self.values >= MIN_B, :6]
-        return bool((self.values == 0).any() and len(strong) >= 6 and np.linalg.cond(strong) < MAX_CONDITION)
+        return bool(self.is_b0.any() and len(strong) >= 6 and np.linalg.cond(strong) < MAX_CONDITION)
 
 
 def _numbers(path: Path, kind: str) -> np.ndarray:
@@ -53,7 +59,7 @@ def _numbers(path: Path, kind: str) -> np.ndarray:
 
 
 def read_gradients(bval: str | Path, bvec: str | Path, volumes: int, affine: np.ndarray) -> Gradients:
-    """Read either file by rows or by columns. A trace image, which has no direction, gets the b-value NaN."""
+    """Read FSL's two files, in rows or columns. A trace image, having no direction, gets the b-value NaN."""
     values, vectors = _numbers(Path(bval), "bval"), _numbers(Path(bvec), "bvec")
     if 1 not in values.shape or values.size != volumes:
         raise UnusableScanError(f"its bval file has {values.size} numbers for {volumes} volumes")
@@ -76,10 +82,11 @@ def read_gradients(bval: str | Path, bvec: str | Path, volumes: int, affine: np.
 
 def tensor_volumes(gradients: Gradients) -> np.ndarray:
     """Return the numbers of the volumes to fit the tensor to: the b0s and the lowest shells that suffice."""
-    if not (gradients.values == 0).any():
+    if not gradients.is_b0.any():
         raise UnusableScanError(f"it has no b0: no b-value is {B0_UP_TO} or less")
-    for ceiling in CEILINGS:
-        if gradients.of(volumes := np.flatnonzero(gradients.values <= ceiling)).fix_a_tensor():
+    for ceiling in B_CEILINGS:
+        volumes = np.flatnonzero(gradients.values <= ceiling)
+        if gradients.select(volumes).can_fit_tensor():
             return volumes
     raise UnusableScanError(
         f"it has too few directions: a tensor needs 6 that are well spread, at b-values of {MIN_B} s/mm² or "

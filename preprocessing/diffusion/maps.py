@@ -25,6 +25,7 @@ class NativeMaps(NamedTuple):
     distortion: float | None
 
     def metrics(self) -> dict[str, float]:
+        """Return the series' quality metrics, as `qc.csv` names them."""
         share = len(self.dropped) / (len(self.dropped) + len(self.motion))
-        found = {"motion_mm": max(self.motion.values()), "dropped_share": share}
-        return found if self.distortion is None else found | {"distortion_mm": self.distortion}
+        metrics = {"motion_mm": max(self.motion.values()), "dropped_share": share}
+        return metrics if self.distortion is None else metrics | {"distortion_mm": self.distortion}

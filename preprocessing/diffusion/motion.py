@@ -6,7 +6,7 @@ from scipy.linalg import null_space, polar
 
 from ..algorithms.affine_fit import RIGID, Moving, Target, fit
 from ..algorithms.sampling import grid_points, in_view, resample
-from .contrasts import Placed, fit_across
+from .mutual_information import Image, fit_by_mutual_information
 from .series import Series
 
 SAMPLES = 20_000
@@ -16,14 +16,14 @@ ISOTROPIC_SHARE = 0.7
 MEDIAN_OF = 32
 
 
-def some_points(region: np.ndarray, affine: np.ndarray, count: int = SAMPLES) -> np.ndarray:
-    """Return random places in `region`. Voxel centres would favour shifts by whole voxels."""
+def random_points(region: np.ndarray, affine: np.ndarray, count: int = SAMPLES) -> np.ndarray:
+    """Return random places (N, 3) in `region`. Voxel centres would favour shifts by whole voxels."""
     rng = np.random.default_rng(0)
     points = rng.choice(grid_points(region.shape, affine)[region], count)
     return points + rng.uniform(-0.5, 0.5, points.shape) @ affine[:3, :3].T
 
 
-def _eddy(direction: np.ndarray) -> np.ndarray:
+def _eddy_generators(direction: np.ndarray) -> np.ndarray:
     """Return the generators of the three maps that move points along `direction` by their position."""
     return np.array([np.outer([*direction, 0], axis) for axis in np.eye(4)[:3]])
 
@@ -39,38 +39,40 @@ def _standardised(samples: np.ndarray) -> np.ndarray:
     return samples / np.maximum(samples.mean(1, keepdims=True), 1e-12)
 
 
-def _to_their_median(series: Series, which: np.ndarray, points: np.ndarray, weighted: bool) -> np.ndarray:
-    """Return the maps from a common position into `which` volumes."""
-    maps = np.tile(np.eye(4), (len(which), 1, 1))
-    with_eddy = np.concatenate([RIGID, _eddy(series.phase_direction)])
+def _register_to_median(
+    series: Series, indices: np.ndarray, points: np.ndarray, weighted: bool
+) -> np.ndarray:
+    """Register the volumes at `indices` to their median. Return the maps from its position into each."""
+    maps = np.tile(np.eye(4), (len(indices), 1, 1))
+    with_eddy = np.concatenate([RIGID, _eddy_generators(series.phase_direction)])
     for level, (sigma, eddy) in enumerate(LEVELS):
-        images = [Moving(series.volumes[each], series.affine, sigma) for each in which]
+        images = [Moving(series.volumes[each], series.affine, sigma) for each in indices]
         places = [apply_affine(matrix, points) for matrix in maps]
-        values = _standardised(np.array([*map(Moving.values, images, places)]))
-        seen = np.array([in_view(series.volumes.shape[1:], series.affine, each, sigma) for each in places])
-        median, used = np.median(values, 0), seen.mean(0) > 0.9
+        values = _standardised(np.array(list(map(Moving.values, images, places))))
+        visible = np.array([in_view(series.volumes.shape[1:], series.affine, each, sigma) for each in places])
+        median, used = np.median(values, 0), visible.mean(0) > 0.9
         if weighted and level == len(LEVELS) - 1:
             # Where the signal depends on the direction, a difference from the median is no movement.
             spread = np.median(abs(values - median), 0)
             used &= spread <= np.quantile(spread[used], ISOTROPIC_SHARE)
         generators = with_eddy if eddy and weighted else RIGID
         for index, image in enumerate(images if len(images) > 1 else []):
-            target = Target(points[used & seen[index]], median[used & seen[index]])
+            target = Target(points[used & visible[index]], median[used & visible[index]])
             maps[index] = fit(target, image, maps[index], generators, 0.03, steps=8)[0]
     return maps
 
 
-def align(series: Series, region: np.ndarray) -> np.ndarray:
+def estimate_motion(series: Series, region: np.ndarray) -> np.ndarray:
     """Return (N, 4, 4) maps from the b0s' common position into each volume. `region` holds the brain."""
-    points, maps = some_points(region, series.affine), np.empty((len(series.volumes), 4, 4))
-    b0s, others = np.flatnonzero(series.gradients.values == 0), np.flatnonzero(series.gradients.values > 0)
+    points, maps = random_points(region, series.affine), np.empty((len(series.volumes), 4, 4))
+    b0s, weighted = np.flatnonzero(series.gradients.values == 0), np.flatnonzero(series.gradients.values > 0)
     medians = []
-    for which in (b0s, others):
-        maps[which] = _to_their_median(series, which, points, weighted=which is others)
-        views = [
-            (series.volumes[each], np.linalg.solve(maps[each], series.affine)) for each in which[:MEDIAN_OF]
-        ]
+    for indices in (b0s, weighted):
+        maps[indices] = _register_to_median(series, indices, points, weighted=indices is weighted)
+        views = [(series.volumes[i], np.linalg.solve(maps[i], series.affine)) for i in indices[:MEDIAN_OF]]
         median = np.median([resample(*view, region.shape, series.affine) for view in views], 0)
-        medians.append(Placed(median, series.affine))
-    maps[others] = maps[others] @ fit_across(medians[0], region, medians[1], np.zeros(3))[0]
+        medians.append(Image(median, series.affine))
+    maps[weighted] = (
+        maps[weighted] @ fit_by_mutual_information(medians[0], region, medians[1], np.zeros(3))[0]
+    )
     return maps

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from ..transforms.denoise import noise_level
+from ..algorithms.non_local_means import noise_level
 from .gradients import Gradients
 
 MAX_NOISE = 2.0
@@ -20,7 +20,7 @@ SMALL_SLICE = 0.25
 """As a share of the largest slice's tissue. Pulsation darkens a slice of brainstem in any series."""
 
 
-def noisy(volumes: np.ndarray, gradients: Gradients, brain: np.ndarray) -> np.ndarray:
+def noisy_volumes(volumes: np.ndarray, gradients: Gradients, brain: np.ndarray) -> np.ndarray:
     """Tell which volumes are blank, or far rougher than the others of their kind."""
     noise = np.array([noise_level(volume, brain) for volume in volumes])
     signal = np.array([volume[brain].mean() for volume in volumes])
@@ -38,17 +38,17 @@ def _scores(logs: np.ndarray, slices: np.ndarray, design: np.ndarray, kept: np.n
     scale = np.divide(1, spread, where=spread > 0.3, out=np.zeros_like(spread))
     errors = (logs - weights.astype(np.float32) @ logs[kept]) * scale[:, None].astype(np.float32)
     worst = np.zeros(len(logs))
-    for volume, (error, own) in enumerate(zip(errors, slices, strict=True)):
-        sizes = np.bincount(own)
+    for volume, (error, slice_numbers) in enumerate(zip(errors, slices, strict=True)):
+        sizes = np.bincount(slice_numbers)
         large = sizes >= SMALL_SLICE * sizes.max()
-        worst[volume] = abs(np.bincount(own, error)[large] / sizes[large]).max()
+        worst[volume] = abs(np.bincount(slice_numbers, error)[large] / sizes[large]).max()
     misfit = np.sqrt(np.square(errors).mean(1))
     usual = np.median(misfit[kept & (scale > 0)]) if (kept & (scale > 0)).any() else np.inf
     return np.maximum(worst / MAX_SLICE_ERROR, misfit / (MAX_MISFIT * max(usual, MIN_MISFIT)))
 
 
-def unpredicted(signal: np.ndarray, slices: np.ndarray, gradients: Gradients) -> np.ndarray:
-    """Tell which volumes are corrupted.
+def outlier_volumes(signal: np.ndarray, slices: np.ndarray, gradients: Gradients) -> np.ndarray:
+    """Tell which volumes (N,) a tensor fitted to the others does not predict.
 
     Ever more volumes are left out, until the rest agree. A corrupted volume makes its neighbours in direction
     look bad too, so with few volumes every choice is tried, and each that went is judged again at the end.
@@ -59,7 +59,8 @@ def unpredicted(signal: np.ndarray, slices: np.ndarray, gradients: Gradients) ->
     """
     logs = np.log(np.maximum(signal, 0.05 * np.median(signal, 1, keepdims=True) + 1e-12))
     design, kept = gradients.design(), np.ones(len(signal), bool)
-    gram, gone = np.cov(logs) + np.outer(*[logs.mean(1, dtype=float)] * 2), 0
+    means = logs.mean(1, dtype=float)
+    gram, dropped_count = np.cov(logs) + np.outer(means, means), 0
 
     def misfit(without: tuple[int, ...]) -> float:
         rest = np.delete(np.arange(len(logs)), without)
@@ -67,9 +68,11 @@ def unpredicted(signal: np.ndarray, slices: np.ndarray, gradients: Gradients) ->
         return float((residual * gram[np.ix_(rest, rest)]).sum())
 
     while (scores := _scores(logs, slices, design, kept) * kept).max() > 1:
-        gone += 1
-        if math.comb(len(logs), gone) <= MAX_CHOICES:
-            kept = ~np.isin(np.arange(len(logs)), min(combinations(range(len(logs)), gone), key=misfit))
+        dropped_count += 1
+        if math.comb(len(logs), dropped_count) <= MAX_CHOICES:
+            kept = ~np.isin(
+                np.arange(len(logs)), min(combinations(range(len(logs)), dropped_count), key=misfit)
+            )
         else:
             kept[scores.argmax()] = False
     return ~kept & (_scores(logs, slices, design, kept) > 1)

@@ -9,7 +9,7 @@ from nibabel.affines import voxel_sizes
 
 from ..errors import UnusableScanError
 from ..io.geometry import check_shape
-from ..io.nifti import opened, placement, volumes_of
+from ..io.nifti import opened, read_affine, read_volumes
 from ..io.reading import readable
 from .gradients import Gradients, read_gradients, tensor_volumes
 
@@ -38,6 +38,7 @@ class Series(NamedTuple):
 
     @property
     def phase_direction(self) -> np.ndarray:
+        """The unit vector (3,) of phase encoding, in the scanner's RAS axes."""
         return self.affine[:3, self.phase_axis] / voxel_sizes(self.affine)[self.phase_axis]
 
     @property
@@ -47,15 +48,15 @@ class Series(NamedTuple):
         return int(np.argmax(thickness * (np.arange(3) != self.phase_axis)))
 
 
-def phase_axis(given: str, in_header: int | None, affine: np.ndarray) -> int:
-    """Return the voxel axis that is `given`, or else the header's, or else the one from front to back."""
-    letters = "".join(filter(str.isalpha, given.lower()))
+def phase_axis(stated: str, in_header: int | None, affine: np.ndarray) -> int:
+    """Return the voxel axis that is `stated`, or else the header's, or else the one from front to back."""
+    letters = "".join(filter(str.isalpha, stated.lower()))
     if letters in _VOXEL_AXES:
         return _VOXEL_AXES[letters]
-    if not given and in_header is not None:
+    if not stated and in_header is not None:
         return in_header
-    if (world := _WORLD_AXES.get(letters if given else "ap")) is None:
-        raise UnusableScanError(f"its phase_encoding is {given!r}: write i, j, k, AP, PA, LR or RL")
+    if (world := _WORLD_AXES.get(letters if stated else "ap")) is None:
+        raise UnusableScanError(f"its phase_encoding is {stated!r}: write i, j, k, AP, PA, LR or RL")
     return int(np.argmax(abs(affine[world, :3]) / voxel_sizes(affine)))
 
 
@@ -65,17 +66,19 @@ def read_dwi(path: str | Path, bval: str | Path, bvec: str | Path, phase_encodin
         if path.is_dir():
             raise UnusableScanError("a diffusion series must be NIfTI: convert DICOM with dcm2niix")
         with opened(path) as image:
-            if not 1 < (count := math.prod(map(int, image.shape[3:]))) <= MAX_VOLUMES:
+            count = math.prod(map(int, image.shape[3:]))
+            if not 1 < count <= MAX_VOLUMES:
                 raise UnusableScanError(
                     f"expected a 4D diffusion series of up to {MAX_VOLUMES} volumes, got shape {image.shape}"
                 )
             check_shape(image.shape[:3])
-            affine, notes = placement(image)
+            affine, notes = read_affine(image)
             gradients = read_gradients(bval, bvec, count, affine)
             numbers = tensor_volumes(gradients)
             if len(numbers) * math.prod(map(int, image.shape[:3])) > MAX_SAMPLES:
                 raise UnusableScanError(f"its volumes hold over {MAX_SAMPLES:,} voxels, the limit")
             in_header = image.header.get_dim_info()[1] if hasattr(image.header, "get_dim_info") else None
-            axis, volumes = phase_axis(phase_encoding, in_header, affine), volumes_of(image, numbers.tolist())
+            axis = phase_axis(phase_encoding, in_header, affine)
+            volumes = read_volumes(image, numbers.tolist())
     np.maximum(np.nan_to_num(volumes, False, 0, 0, 0), 0, out=volumes)
-    return Series(volumes, affine, gradients.of(numbers), numbers, axis, notes)
+    return Series(volumes, affine, gradients.select(numbers), numbers, axis, notes)

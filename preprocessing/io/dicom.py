@@ -7,15 +7,15 @@ import SimpleITK
 
 from ..errors import UnusableScanError
 from ..scan import RAS_TO_LPS
-from .geometry import NO_ORIENTATION, Stored, check_affine, check_shape, shear_notes
+from .geometry import NO_ORIENTATION, RawScan, check_affine, check_shape, shear_notes
 
 POSITION, ORIENTATION, PIXEL_SPACING = "0020|0032", "0020|0037", "0028|0030"
 MAX_UNEVENNESS = 0.1
 """How far a slice may lie from its place in an even stack, in slices."""
 
 
-def read_series(folder: Path) -> Stored:
-    """Read the slices in the order of their positions, whatever the files are called."""
+def read_series(folder: Path) -> RawScan:
+    """Read a folder's one series. The slices are ordered by position, whatever the files are called."""
     series = SimpleITK.ImageSeriesReader.GetGDCMSeriesIDs(str(folder))
     if len(series) != 1:
         raise UnusableScanError(
@@ -36,7 +36,7 @@ def read_series(folder: Path) -> Stored:
         image = SimpleITK.ReadImage(names, SimpleITK.sitkFloat32, "GDCMImageIO")
     except RuntimeError as error:
         raise UnusableScanError("a file of the DICOM series is truncated or damaged") from error
-    return Stored(SimpleITK.GetArrayFromImage(image).T, affine, shear_notes(affine, "stack of slices"))
+    return RawScan(SimpleITK.GetArrayFromImage(image).T, affine, shear_notes(affine, "stack of slices"))
 
 
 def _header(name: str) -> SimpleITK.ImageFileReader:

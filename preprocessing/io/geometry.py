@@ -15,7 +15,7 @@ MAX_SKEW_DEGREES = 0.1
 NO_ORIENTATION = "the header has no orientation, so left cannot be told from right"
 
 
-class Stored(NamedTuple):
+class RawScan(NamedTuple):
     """A file's (X, Y, Z) voxels, their map to RAS millimetres, and what was doubtful about that map."""
 
     voxels: np.ndarray
@@ -24,6 +24,7 @@ class Stored(NamedTuple):
 
 
 def check_shape(shape: tuple[int, ...]) -> None:
+    """Refuse a shape that is not one 3D scan of a size that a worker can hold."""
     shape = tuple(map(int, shape))
     if math.prod(shape[:3]) > MAX_VOXELS:
         raise UnusableScanError(f"the shape {shape} is over the limit of {MAX_VOXELS:,} voxels")
@@ -35,10 +36,12 @@ def check_shape(shape: tuple[int, ...]) -> None:
 
 
 def is_invertible(affine: np.ndarray) -> bool:
+    """Tell whether a 4×4 affine is finite and not singular."""
     return bool(np.isfinite(affine).all() and np.linalg.matrix_rank(affine[:3, :3]) == 3)
 
 
 def check_affine(affine: np.ndarray, shape: tuple[int, ...]) -> None:
+    """Refuse an affine that is singular, or whose field of view does not fit a head."""
     if not is_invertible(affine):
         raise UnusableScanError("the header's affine is singular or not finite")
     extent = voxel_sizes(affine) * shape[:3]
@@ -56,6 +59,6 @@ def skew_degrees(axes: np.ndarray) -> float:
 def shear_notes(affine: np.ndarray, name: str) -> list[str]:
     """Say how far the voxel axes are from right angles, if that is more than rounding."""
     skew = skew_degrees(affine[:3, :3])
-    return [f"the {name} is sheared by {skew:.1f} degrees: used with its shear"] * int(
-        skew > MAX_SKEW_DEGREES
-    )
+    if skew > MAX_SKEW_DEGREES:
+        return [f"the {name} is sheared by {skew:.1f} degrees: used with its shear"]
+    return []

@@ -19,7 +19,7 @@ from nibabel.spatialimages import HeaderDataError
 from nibabel.wrapstruct import WrapStructError
 
 from ..errors import UnusableScanError
-from .geometry import NO_ORIENTATION, Stored, check_affine, check_shape, is_invertible, shear_notes
+from .geometry import NO_ORIENTATION, RawScan, check_affine, check_shape, is_invertible, shear_notes
 
 MAX_DISAGREEMENT_MM = 0.5
 # By the low three bits of xyzt_units: metres and microns. Anything else counts as millimetres.
@@ -30,12 +30,12 @@ _DAMAGE = (
 )
 
 
-def read_file(path: Path) -> Stored:
+def read_file(path: Path) -> RawScan:
     """Read a file that nibabel knows, if its header describes one oriented scan of a head's size."""
     with opened(path) as image:
         check_shape(image.shape)
-        affine, notes = placement(image)
-        return Stored(volumes_of(image, [0])[0], affine, notes)
+        affine, notes = read_affine(image)
+        return RawScan(read_volumes(image, [0])[0], affine, notes)
 
 
 @contextmanager
@@ -64,14 +64,14 @@ def opened(path: Path) -> Iterator[Any]:
         raise UnusableScanError(f"the file is truncated or damaged ({type(error).__name__})") from error
 
 
-def placement(image: Any) -> tuple[np.ndarray, list[str]]:
+def read_affine(image: Any) -> tuple[np.ndarray, list[str]]:
     """Return the map to RAS millimetres, and what was doubtful about it."""
     affine, notes = _mgh_affine(image) if isinstance(image, nibabel.MGHImage) else _nifti_affine(image)
     check_affine(affine, image.shape)
     return affine, notes
 
 
-def volumes_of(image: Any, numbers: list[int]) -> np.ndarray:
+def read_volumes(image: Any, numbers: list[int]) -> np.ndarray:
     """Return these of an image's volumes, as (N, X, Y, Z)."""
     proxy = image.dataobj
     shape, count = tuple(map(int, proxy.shape[:3])), math.prod(map(int, proxy.shape[3:]))
@@ -109,7 +109,7 @@ def _nifti_affine(image: Any) -> tuple[np.ndarray, list[str]]:
     if header["sform_code"] == 0 or not is_invertible(sform):
         if qform is None:
             raise UnusableScanError("the header's affine is singular or not finite")
-        return qform, ["the sform is singular or not finite: used the qform"] * bool(header["sform_code"])
+        return qform, ["the sform is singular or not finite: used the qform"] if header["sform_code"] else []
     notes = shear_notes(sform, "sform")
     if qform is not None and is_invertible(qform):
         corners = np.array(list(product(*((0, size - 1) for size in image.shape[:3]))))

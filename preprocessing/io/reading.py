@@ -4,11 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
-import torch
 from monai.data import MetaTensor
 
 from ..errors import UnusableScanError
+from ..scan import as_scan
 from .dicom import read_series
 from .nifti import read_file
 
@@ -21,13 +20,15 @@ def read_scan(path: str | Path) -> MetaTensor:
 
     Raises:
         UnusableScanError: the file is missing or damaged, or is not one oriented 3D scan of a head's size.
+
+    Example:
+        >>> read_scan("missing.nii.gz")
+        Traceback (most recent call last):
+        lne.preprocessing.errors.UnusableScanError: the file does not exist
     """
     with readable(path) as path:
         voxels, affine, notes = read_series(path) if path.is_dir() else read_file(path)
-    tensor = torch.from_numpy(np.ascontiguousarray(voxels, np.float32))[None]
-    image = MetaTensor(tensor, affine=torch.from_numpy(affine))
-    image.meta["notes"] = "; ".join(notes)
-    return image
+    return as_scan(voxels, affine, notes="; ".join(notes))
 
 
 @contextmanager

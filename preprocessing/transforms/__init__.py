@@ -1,1 +1,1 @@
-"""The public MONAI transforms."""
+"""The public MONAI transforms: one a file, with its dictionary form."""

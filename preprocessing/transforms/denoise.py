@@ -1,61 +1,15 @@
 """Non-local means denoising."""
 
 import math
-from itertools import product
 
 import numpy as np
 import torch
 from monai.data import MetaTensor
 from monai.transforms import Transform
-from torch.nn import functional
 
-from ..scan import bounding_box, foreground, like, voxels_of
-
-MAD_PER_SIGMA = 0.6745
-BLOCK = 40
-
-
-def noise_level(voxels: np.ndarray, tissue: np.ndarray) -> float:
-    """Estimate the noise's standard deviation from the finest diagonal Haar coefficients in `tissue`."""
-    detail = np.diff(np.diff(np.diff(voxels, axis=0), axis=1), axis=2) / np.sqrt(8)
-    inside = detail[tissue[1:, 1:, 1:] & tissue[:-1, :-1, :-1]]
-    return float(np.median(np.abs(inside))) / MAD_PER_SIGMA if inside.size else 0.0
-
-
-def non_local_means(voxels: torch.Tensor, bandwidth: float, radius: int) -> torch.Tensor:
-    """Average each voxel with those within `radius`, weighted by exp(−d² / 2·bandwidth²).
-
-    d² is the mean squared difference of the two voxels' 3³ patches. Edges are replicated.
-    """
-    # A block at a time, with the rim that its patches reach into, so that the work stays in the cache.
-    result, rim = torch.empty_like(voxels), radius + 1
-    for x, y in product(range(0, voxels.shape[0], BLOCK), range(0, voxels.shape[1], BLOCK)):
-        left, back = min(x, rim), min(y, rim)
-        block = voxels[x - left : x + BLOCK + rim, y - back : y + BLOCK + rim].contiguous()
-        means = _weighted_means(block, bandwidth, radius)
-        result[x : x + BLOCK, y : y + BLOCK] = means[left : left + BLOCK, back : back + BLOCK]
-    return result
-
-
-def _weighted_means(voxels: torch.Tensor, bandwidth: float, radius: int) -> torch.Tensor:
-    padded = functional.pad(voxels[None], (1,) * 6, mode="replicate")[0]
-    total, weights = voxels.clone(), torch.ones_like(voxels)
-    for offset in product(range(-radius, radius + 1), repeat=3):
-        # Weights are symmetric, so an offset also does the work of its opposite.
-        if offset <= (0, 0, 0):
-            continue
-        here = tuple(slice(max(-step, 0), -step if step > 0 else None) for step in offset)
-        there = tuple(slice(max(step, 0), step if step < 0 else None) for step in offset)
-        distance = (padded[here] - padded[there]).square_()
-        distance = distance[:-2] + distance[1:-1] + distance[2:]
-        distance = distance[:, :-2] + distance[:, 1:-1] + distance[:, 2:]
-        distance = distance[..., :-2] + distance[..., 1:-1] + distance[..., 2:]
-        # The floor keeps exp() away from denormal numbers, which are slow.
-        weight = distance.div_(-2 * 27 * bandwidth**2).clamp_(min=-40).exp_()
-        for target, source in ((here, there), (there, here)):
-            total[target].addcmul_(weight, voxels[source])
-            weights[target] += weight
-    return total / weights
+from ..algorithms.non_local_means import denoise
+from ..scan import voxels_of, with_voxels
+from .base import EachKey
 
 
 class Denoise(Transform):
@@ -64,12 +18,16 @@ class Denoise(Transform):
     Args:
         search_radius: how far, in voxels, to look for similar patches.
         strength: the bandwidth, in standard deviations of the estimated noise.
+
+    Example:
+        >>> noisy = 100 + torch.randn(1, 16, 16, 16)
+        >>> bool(Denoise()(noisy).std() < noisy.std() / 2)
+        True
     """
 
     def __init__(self, *, search_radius: int = 1, strength: float = 1.0) -> None:
-        if not (
-            isinstance(search_radius, int | np.integer) and search_radius >= 1 and 0 < strength < math.inf
-        ):
+        is_whole = isinstance(search_radius, int | np.integer)
+        if not (is_whole and search_radius >= 1 and 0 < strength < math.inf):
             raise ValueError(
                 "search_radius and strength must be positive, the first whole, "
                 f"got {search_radius}, {strength}"
@@ -78,10 +36,10 @@ class Denoise(Transform):
         self.strength = strength
 
     def __call__(self, image: torch.Tensor) -> MetaTensor:
-        voxels = voxels_of(image)
-        tissue = foreground(voxels.numpy())
-        sigma = noise_level(voxels.numpy(), tissue)
-        if sigma > 0:
-            box = bounding_box(tissue, margin=self.search_radius + 1)
-            voxels[box] = sigma * non_local_means(voxels[box] / sigma, self.strength, self.search_radius)
-        return like(image, voxels)
+        return with_voxels(image, denoise(voxels_of(image), self.search_radius, self.strength))
+
+
+class Denoised(EachKey):
+    """`Denoise` on each of `keys`."""
+
+    array_form = Denoise

@@ -1,32 +1,12 @@
 """Resampling to the template grid."""
 
-import numpy as np
 import torch
 from monai.data import MetaTensor
 
-from ..algorithms.sampling import grid_points, low_pass, resample, sample
-from ..scan import affine_of, like, voxels_of
-from ..template import GRID_SHAPE, grid_affine
-from .inversion import Spatial
-
-RESOLUTION = 4.0
-"""The full width at half maximum, in millimetres, that a scan is blurred to before it is sampled."""
-
-
-def onto_grid(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
-    """Low-pass `voxels`, whose `affine` leads to MNI space, and sample them on the template grid."""
-    smooth, affine = low_pass(voxels.astype(np.float32, copy=False), affine, RESOLUTION)
-    points = grid_points(GRID_SHAPE, grid_affine())
-    volume = sample(smooth, affine, points)
-    # The spline is slow, and two thirds of the grid are empty.
-    volume[volume != 0] = sample(smooth, affine, points[volume != 0], order=3)
-    # A cubic spline rings beside an edge; no value may leave the input's range.
-    return np.clip(volume, min(voxels.min(), 0), max(voxels.max(), 0), dtype=np.float32)
-
-
-def mask_onto_grid(mask: np.ndarray, affine: np.ndarray) -> np.ndarray:
-    """Return the voxels of the template grid that are more than half inside `mask`."""
-    return resample(*low_pass(mask, affine, RESOLUTION), GRID_SHAPE, grid_affine()) > 0.5
+from ..algorithms.template_grid import onto_grid
+from ..scan import affine_of, voxels_of, with_voxels
+from ..template import grid_affine
+from .base import InvertibleEachKey, Spatial
 
 
 class ResampleToTemplate(Spatial):
@@ -34,8 +14,18 @@ class ResampleToTemplate(Spatial):
 
     The scan is low-passed first, so that fine detail does not alias, then read with a cubic spline,
     whose blur depends little on where a sample falls between voxels.
+
+    Example:
+        >>> ResampleToTemplate()(MetaTensor(torch.ones(1, 40, 50, 60))).shape
+        torch.Size([1, 64, 64, 64])
     """
 
     def __call__(self, image: torch.Tensor) -> MetaTensor:
-        volume = onto_grid(voxels_of(image).numpy(), affine_of(image))
-        return self.traced(image, like(image, volume, grid_affine()))
+        volume = onto_grid(voxels_of(image), affine_of(image))
+        return self.traced(image, with_voxels(image, volume, grid_affine()))
+
+
+class ResampleToTemplated(InvertibleEachKey):
+    """`ResampleToTemplate` on each of `keys`. A mask comes out as fractions."""
+
+    array_form = ResampleToTemplate

@@ -9,7 +9,7 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from lne.preprocessing import CorrectBias, Recipe, finish_together
-from lne.preprocessing.transforms.resample import onto_grid
+from lne.preprocessing.algorithms.template_grid import onto_grid
 
 
 class Head:
@@ -28,13 +28,13 @@ class Head:
         steps = np.array(np.gradient(ventricles))
         return 0.4 * steps / np.abs(steps).max()
 
-    def scan(self, degrees=(0, 0, 0), shift=(0, 0, 0), shading=(0, 0, 0), atrophy=None, of=None):
+    def scan(self, degrees=(0, 0, 0), shift=(0, 0, 0), bias=(0, 0, 0), atrophy=None, of=None):
         offsets = np.indices(self.voxels.shape).T - self.centre
         origins = (offsets @ Rotation.from_rotvec(degrees, degrees=True).as_matrix() + self.centre + shift).T
         if atrophy is not None:
             origins = origins + [ndimage.map_coordinates(each, origins, order=1) for each in atrophy]
         voxels = ndimage.map_coordinates(self.voxels if of is None else of, origins).clip(0)
-        return voxels * np.exp(np.sin(offsets / 40) @ shading).T
+        return voxels * np.exp(np.sin(offsets / 40) @ bias).T
 
     def tensor(self, voxels):
         return MetaTensor(torch.tensor(voxels, dtype=torch.float32)[None], affine=torch.tensor(self.affine))
@@ -43,8 +43,8 @@ class Head:
         return Recipe().prepare(self.tensor(self.scan(**how)))
 
 
-FIRST = {"degrees": (-3, 2, -2), "shift": (0.4, -1.3, 0.7), "shading": (0.15, -0.1, 0.2)}
-SECOND = {"degrees": (4, -3, 5), "shift": (-1.7, 1.2, -0.5), "shading": (-0.2, 0.15, -0.1)}
+FIRST = {"degrees": (-3, 2, -2), "shift": (0.4, -1.3, 0.7), "bias": (0.15, -0.1, 0.2)}
+SECOND = {"degrees": (4, -3, 5), "shift": (-1.7, 1.2, -0.5), "bias": (-0.2, 0.15, -0.1)}
 
 
 @pytest.fixture(scope="module")
@@ -57,7 +57,7 @@ def first(head):
     return head.visit(**FIRST)
 
 
-def test_a_moved_and_shaded_head_gives_the_same_volume(head, first, record_property):
+def test_a_moved_and_biased_head_gives_the_same_volume(head, first, record_property):
     before, after = finish_together([first, head.visit(**SECOND)], Recipe())
     inside = np.corrcoef([each.image.numpy()[0][before.mask] for each in (before, after)])[0, 1]
     record_property("correlation inside the brain", inside)
@@ -69,7 +69,7 @@ def test_nine_tenths_of_known_atrophy_survive(head, first, kind, record_property
     atrophy = head.atrophy(kind)
     before, after = finish_together([first, head.visit(**SECOND, atrophy=atrophy)], Recipe())
     # The truth is the same change in a head that kept still, with one bias field and a mask that spares it.
-    pose = FIRST | {"shading": (0, 0, 0)}
+    pose = FIRST | {"bias": (0, 0, 0)}
     brain = head.scan(**pose, of=(head.labels > 0).astype(float)) > 0.5
     kept = ndimage.binary_dilation(brain) / CorrectBias().field(head.tensor(head.scan(**pose) * brain))
     still = [head.scan(**pose, atrophy=each) * kept for each in (None, atrophy)]

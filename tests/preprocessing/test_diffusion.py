@@ -11,7 +11,7 @@ from lne.preprocessing import UnusableScanError, fit_series, grid_points, read_d
 from lne.preprocessing.diffusion.denoise import denoise
 from lne.preprocessing.diffusion.gradients import Gradients, read_gradients, tensor_volumes
 from lne.preprocessing.diffusion.motion import head_rotation
-from lne.preprocessing.diffusion.outliers import noisy, unpredicted
+from lne.preprocessing.diffusion.outliers import noisy_volumes, outlier_volumes
 from lne.preprocessing.diffusion.series import phase_axis
 
 LAS = np.diag([-2.0, 2, 2, 1])
@@ -73,7 +73,7 @@ def test_mismatched_gradient_files_fail_with_the_cause(tmp_path, bval, bvec, cau
         read(tmp_path, bval, bvec)
 
 
-def test_the_lowest_shells_that_fix_a_tensor_are_used():
+def test_the_lowest_shells_that_can_fit_a_tensor_are_used():
     assert len(tensor_volumes(scheme((300, 6), (1000, 12), (np.nan, 1), (3000, 30)))) == 19
     assert len(tensor_volumes(scheme((300, 6), (1000, 3), (2000, 20), (3000, 30)))) == 30
     flat = scheme((1000, 20))
@@ -81,7 +81,7 @@ def test_the_lowest_shells_that_fix_a_tensor_are_used():
         with pytest.raises(UnusableScanError, match="too few directions"):
             tensor_volumes(gradients)
     with pytest.raises(UnusableScanError, match="no b0"):
-        tensor_volumes(flat.of(np.arange(1, 21)))
+        tensor_volumes(flat.select(np.arange(1, 21)))
 
 
 def test_phase_encoding_is_the_tables_then_the_headers_then_front_to_back():
@@ -113,18 +113,18 @@ def test_any_two_corrupted_volumes_are_found_and_no_others(rng, shells):
     tensors = np.array([0.8, 0.8, 0.8, 0, 0, 0, 6])[:, None] + rng.normal(0, 0.15, (7, 3000))
     clean = np.exp(gradients.design() @ tensors + rng.normal(0, 0.05, (len(gradients.values), 3000)))
     slices = np.broadcast_to(slices, clean.shape)
-    assert not unpredicted(clean, slices, gradients).any()
+    assert not outlier_volumes(clean, slices, gradients).any()
     for _ in range(10):
         signal, bad = clean.copy(), np.sort(rng.permutation(len(clean) - 1)[:2] + 1)
         for volume in bad:
             signal[volume, 1000 : rng.choice([1100, 1500, 3000])] *= rng.uniform(0.2, 0.6)
-        assert np.flatnonzero(unpredicted(signal, slices, gradients)).tolist() == bad.tolist()
+        assert np.flatnonzero(outlier_volumes(signal, slices, gradients)).tolist() == bad.tolist()
 
 
 def test_a_blank_volume_and_one_full_of_noise_are_found(rng):
     volumes = rng.normal(100, 3, (13, 12, 12, 12)) * np.array([1] * 4 + [0] + [1] * 8)[:, None, None, None]
     volumes[9] += rng.normal(0, 9, volumes[9].shape)
-    assert np.flatnonzero(noisy(volumes, scheme((1000, 12)), volumes[0] > 0)).tolist() == [4, 9]
+    assert np.flatnonzero(noisy_volumes(volumes, scheme((1000, 12)), volumes[0] > 0)).tolist() == [4, 9]
 
 
 def test_distortion_is_undone_against_a_t1w_that_lies_elsewhere_and_an_oblique_fibre_keeps_its_way(tmp_path):

@@ -23,7 +23,7 @@ from lne.preprocessing import (
     grid_points,
     load_template,
 )
-from lne.preprocessing.transforms import strip_skull
+from lne.preprocessing.algorithms import brain_extraction
 
 STEPS = ["Denoised", "StripSkulld", "CorrectBiasd", "RegisterAffined", "ResampleToTemplated", "ZScored"]
 
@@ -55,7 +55,7 @@ def test_threads_forked_workers_and_caches_agree_and_the_process_is_left_as_it_w
 ):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    strip_skull._extractor.cache_clear()
+    brain_extraction._extractor.cache_clear()
     stored, before = PersistentDataset(items, chain, tmp_path / "cache"), global_state()
     first = stored[0]["image"]
     assert global_state() == before

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 
 from lne.preprocessing import blur, centred_affine, grid_points, load_template, sample
 from lne.preprocessing.algorithms.sampling import blur_and_thin, resample
-from lne.preprocessing.longitudinal.bias_difference import log_shading
+from lne.preprocessing.longitudinal.bias_difference import log_bias_difference
 
 SIZES = np.array([0.8, 1.1, 2.5])
 
@@ -38,13 +38,13 @@ def test_a_thinned_blur_widens_a_gaussian_as_the_closed_form_says(rng):
     np.testing.assert_allclose(thinned, expected, atol=1e-3)
 
 
-def test_shading_is_found_and_shrinkage_is_not_taken_for_it():
+def test_bias_is_found_and_shrinkage_is_not_taken_for_it():
     affine = centred_affine((80, 96, 84), 2.0, (0, -17, 6))
     points, brain = grid_points((80, 96, 84), affine), blur_and_thin(*load_template(), 1.7, 1.5)
     truth = (points - (0, -17, 6)) @ [0.001, -0.0005, 0.001]
     heads = np.array([sample(*brain, points), sample(*brain, 1.02 * points) * np.exp(truth)], np.float32)
     tissue = heads.min(axis=0) > 0.4
-    fields, grid = log_shading(heads, tissue, affine)
+    fields, grid = log_bias_difference(heads, tissue, affine)
     error = (sample(fields[1] - fields[0], grid, points) - truth)[tissue]
     plain_error = np.log(heads[1][tissue] / heads[0][tissue]) - truth[tissue]
     assert error.std() < 0.25 * truth[tissue].std()

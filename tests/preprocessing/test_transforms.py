@@ -11,8 +11,8 @@ from monai.transforms import MapTransform, Orientation, Transform
 from nibabel.affines import apply_affine, from_matvec
 from scipy.spatial.transform import Rotation
 
-import lne.preprocessing.admit as admit
-import lne.preprocessing.transforms.denoise as denoise
+import lne.preprocessing.algorithms.non_local_means as denoise
+import lne.preprocessing.conform as conform
 from lne import preprocessing
 from lne.preprocessing import (
     CorrectBias,
@@ -29,7 +29,7 @@ from lne.preprocessing import (
     read_scan,
 )
 from lne.preprocessing.algorithms.n4 import log_bias_field
-from lne.preprocessing.transforms.denoise import noise_level, non_local_means
+from lne.preprocessing.algorithms.non_local_means import noise_level, non_local_means
 
 STEPS = ["Denoise", "CorrectBias", "StripSkull", "RegisterAffine", "ResampleToTemplate", "ZScore"]
 
@@ -94,15 +94,13 @@ def test_denoising_comes_closer_to_the_clean_brain(brain, rng):
     assert (result - voxels)[voxels > 0].std() < 0.7 * 0.04
 
 
-def test_a_known_shading_is_divided_out(brain):
+def test_a_known_bias_is_divided_out(brain):
     voxels, affine = brain
     x, y, _ = np.moveaxis(grid_points(voxels.shape, affine), -1, 0)
-    log_shading = x / 300 + (y / 200) ** 2
-    clean, shaded = (
-        CorrectBias()(scan(v, affine)).numpy()[0] for v in (voxels, voxels * np.exp(log_shading))
-    )
+    log_bias = x / 300 + (y / 200) ** 2
+    clean, biased = (CorrectBias()(scan(v, affine)).numpy()[0] for v in (voxels, voxels * np.exp(log_bias)))
     inside = voxels > 0.3
-    assert np.log(shaded[inside] / clean[inside]).std() < 0.2 * log_shading[inside].std()
+    assert np.log(biased[inside] / clean[inside]).std() < 0.2 * log_bias[inside].std()
 
 
 @pytest.mark.parametrize("degrees", [(5, -8, 4), (30, 0, 10), (-10, 10, -30), (170, 0, 85)])
@@ -156,23 +154,23 @@ def test_a_scan_shifted_below_zero_is_shifted_back_and_padding_is_not(brain):
     voxels, affine = brain
     padded = np.pad(voxels[10:-10, 10:-10, 3:-3], [(10, 10), (10, 10), (3, 3)], constant_values=-1000)
     for given in (voxels - 0.6, np.where(voxels > 0, voxels, padded)):
-        np.testing.assert_allclose(admit.admit(scan(given, affine))[0], voxels, atol=1e-6)
+        np.testing.assert_allclose(conform.conform(scan(given, affine))[0], voxels, atol=1e-6)
 
 
 def test_a_very_large_scan_is_averaged_down_in_place(monkeypatch):
-    monkeypatch.setattr(admit, "MAX_WORKING_VOXELS", 20**3)
+    monkeypatch.setattr(conform, "MAX_WORKING_VOXELS", 20**3)
     affine = from_matvec(np.diag([0.5, -0.5, 3]), [5, 60, 7])
-    result = admit.admit(scan(grid_points((41, 38, 17), affine) @ [1, 2, 3], affine))
-    assert result.shape == (1, 20, 19, 17)
-    np.testing.assert_allclose(result[0], grid_points((20, 19, 17), result.affine.numpy()) @ [1, 2, 3])
+    voxels, coarse = conform.conform(scan(grid_points((41, 38, 17), affine) @ [1, 2, 3], affine))
+    assert voxels.shape == (20, 19, 17)
+    np.testing.assert_allclose(voxels, grid_points((20, 19, 17), coarse) @ [1, 2, 3])
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_n4_gives_itks_field(brain, seed):
     voxels = brain[0][10:-10:4, 10:-10:4, :-10:4]
     rng = np.random.default_rng(seed)
-    shading = np.tensordot(rng.normal(0, 0.01, 3), np.indices(voxels.shape), 1)
-    given = np.float32(voxels * np.exp(shading + rng.normal(0, 0.03, voxels.shape))), voxels > 0.2, 3, 10
+    bias = np.tensordot(rng.normal(0, 0.01, 3), np.indices(voxels.shape), 1)
+    given = np.float32(voxels * np.exp(bias + rng.normal(0, 0.03, voxels.shape))), voxels > 0.2, 3, 10
     np.testing.assert_allclose(log_bias_field(*given)[given[1]], by_itk(*given)[given[1]], atol=2e-3)
 
 

@@ -1,4 +1,4 @@
-"""Fitting a b0 to the same visit's T1-weighted scan: rigidly, then along the phase-encoding axis."""
+"""Susceptibility distortion, from a b0's fit to a T1-weighted scan: rigid, then along the phase encoding."""
 
 import numpy as np
 import torch
@@ -7,15 +7,14 @@ from scipy import ndimage
 from torch import Tensor
 from torch.nn import functional
 
+from ..algorithms.masks import bounding_box, dilate
 from ..algorithms.sampling import grid_points, in_view, low_pass, resample, sample
 from ..errors import UnusableScanError
-from ..scan import bounding_box
 from ..visit import Visit
-from .brain import within
-from .contrasts import Placed, fit_across
+from .mutual_information import Image, fit_by_mutual_information
 
 MIN_INFORMATION = 0.1
-RIM_MM = 6.0
+MARGIN_MM = 6.0
 SPACING_MM = 3.0
 KNOT_SPACING_MM = 15.0
 STIFFNESS = 1.0
@@ -24,20 +23,21 @@ WINDOW = 7
 """The edge, in samples, of the cubes in which the two images are correlated."""
 
 
-def fit_rigidly(t1w: Visit, b0: np.ndarray, affine: np.ndarray, brain: np.ndarray) -> np.ndarray:
+def register_t1w(t1w: Visit, b0: np.ndarray, affine: np.ndarray, brain: np.ndarray) -> np.ndarray:
     """Return the map from the T1-weighted scan's millimetres to the b0's. `brain` is the b0's, roughly."""
     # The headers need not agree: the two may have been scanned apart.
-    shift = grid_points(brain.shape, affine)[brain].mean(0) - grid_points(t1w.mask.shape, t1w.affine)[
-        t1w.mask
-    ].mean(0)
-    region = within(t1w.mask, t1w.affine, RIM_MM)
-    matrix, information = fit_across(Placed(t1w.head, t1w.affine), region, Placed(b0, affine), shift)
+    b0_centre = grid_points(brain.shape, affine)[brain].mean(0)
+    shift = b0_centre - grid_points(t1w.mask.shape, t1w.affine)[t1w.mask].mean(0)
+    region = dilate(t1w.mask, t1w.affine, MARGIN_MM)
+    matrix, information = fit_by_mutual_information(
+        Image(t1w.head, t1w.affine), region, Image(b0, affine), shift
+    )
     if information < MIN_INFORMATION:
         raise UnusableScanError(f"its b0 does not match its T1w (mutual information {information:.2f})")
     return matrix
 
 
-def _translated(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
+def _match_contrast(fixed: np.ndarray, moving: np.ndarray) -> np.ndarray:
     """Return what each `fixed` intensity is, on average, in the `moving` samples of the same points."""
     bins = np.array_split(np.argsort(fixed, kind="stable"), 24)
     return np.interp(fixed, [fixed[each].mean() for each in bins], [moving[each].mean() for each in bins])
@@ -52,7 +52,7 @@ def _local_correlation(first: Tensor, second: Tensor, inside: Tensor) -> Tensor:
     return (((ab - a * b) / ((aa - a * a + 1e-3) * (bb - b * b + 1e-3)).sqrt()) * inside).sum() / inside.sum()
 
 
-def susceptibility(
+def displacement_field(
     t1w: Visit, to_b0: np.ndarray, b0: np.ndarray, affine: np.ndarray, axis: int
 ) -> np.ndarray:
     """Return, on the b0's grid, by how many voxels along `axis` each place's signal has been displaced.
@@ -71,10 +71,19 @@ def susceptibility(
     moving = sample(*low_pass(b0, affine, resolution), points)
     moving /= np.median(moving[inside])
     fixed = sample(*low_pass(t1w.head, to_b0 @ t1w.affine, resolution), points)
-    fixed[inside] = _translated(fixed[inside], moving[inside])
+    fixed[inside] = _match_contrast(fixed[inside], moving[inside])
 
-    spacing = sizes * steps
-    knots = torch.zeros([int(each) + 3 for each in shape * spacing / KNOT_SPACING_MM], requires_grad=True)
+    field = _fit_spline(fixed, moving, inside, sizes * steps, axis)
+    indices = np.moveaxis(apply_affine(np.linalg.inv(grid), grid_points(b0.shape, affine)), -1, 0)
+    return ndimage.map_coordinates(field, indices, order=1, mode="nearest") * steps[axis]
+
+
+def _fit_spline(
+    fixed: np.ndarray, moving: np.ndarray, inside: np.ndarray, spacing: np.ndarray, axis: int
+) -> np.ndarray:
+    """Return the smooth displacement along `axis`, in samples, that best matches `moving` to `fixed`."""
+    shape = fixed.shape
+    knots = torch.zeros([int(each) + 3 for each in spacing * shape / KNOT_SPACING_MM], requires_grad=True)
     splines = [
         torch.tensor(ndimage.zoom(np.eye(count), (1, size / count), prefilter=False, mode="nearest")).float()
         for count, size in zip(knots.shape, shape, strict=True)
@@ -95,18 +104,14 @@ def susceptibility(
         optimizer.zero_grad()
         shift = field()
         slopes = torch.gradient(shift)
-        moved = functional.grid_sample(
-            source[None, None], unit + shift[..., None] * along, align_corners=False
-        )
-        rough = sum(
-            (slope * spacing[axis] / size).square().mean()
-            for slope, size in zip(slopes, spacing, strict=True)
-        )
-        loss = STIFFNESS * rough - _local_correlation(moved[0, 0] * (1 + slopes[axis]), target, mask)
+        places = unit + shift[..., None] * along
+        moved = functional.grid_sample(source[None, None], places, align_corners=False)
+        in_millimetres = (slope * spacing[axis] / size for slope, size in zip(slopes, spacing, strict=True))
+        roughness = sum(slope.square().mean() for slope in in_millimetres)
+        loss = STIFFNESS * roughness - _local_correlation(moved[0, 0] * (1 + slopes[axis]), target, mask)
         (1000 * loss).backward()
         return 1000 * loss
 
     with torch.enable_grad():
         optimizer.step(cost)
-    indices = np.moveaxis(apply_affine(np.linalg.inv(grid), grid_points(b0.shape, affine)), -1, 0)
-    return ndimage.map_coordinates(field().detach().numpy(), indices, order=1, mode="nearest") * steps[axis]
+    return field().detach().numpy()

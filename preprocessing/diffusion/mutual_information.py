@@ -1,4 +1,4 @@
-"""Aligning two images of different contrast, such as a b0 and a T1-weighted scan, by ITK."""
+"""Rigid registration of images of different contrast, such as a b0 and a T1-weighted scan, by ITK."""
 
 from typing import Any, NamedTuple
 
@@ -6,25 +6,24 @@ import numpy as np
 import SimpleITK
 from nibabel.affines import from_matvec
 
-from ..algorithms.sampling import grid_points, in_view, low_pass, sample
-from ..template import centred_affine
+from ..algorithms.sampling import centred_affine, grid_points, in_view, low_pass, sample
 
 SPACING_MM = 2.0
 SAMPLES = 30_000
 
 
-class Placed(NamedTuple):
+class Image(NamedTuple):
     """Voxels and their map to RAS millimetres."""
 
     voxels: np.ndarray
     affine: np.ndarray
 
 
-def _on_grid(image: Placed, points: np.ndarray, region: np.ndarray | bool = True) -> tuple[Any, Any]:
-    """Return ITK images of the voxels and of where they are known. Their axes are RAS, in ITK's name LPS."""
+def _on_grid(image: Image, points: np.ndarray, region: np.ndarray | bool = True) -> tuple[Any, Any]:
+    """Return ITK images of the voxels and of where they are valid. Their axes are RAS, in ITK's name LPS."""
     voxels = sample(*low_pass(*image, 1.5 * SPACING_MM), points)
-    known = in_view(image.voxels.shape, image.affine, points) & region
-    arrays = voxels.clip(0, np.quantile(voxels[known], 0.995)).astype(np.float32), known.astype(np.uint8)
+    valid = in_view(image.voxels.shape, image.affine, points) & region
+    arrays = voxels.clip(0, np.quantile(voxels[valid], 0.995)).astype(np.float32), valid.astype(np.uint8)
     values, mask = (SimpleITK.GetImageFromArray(each.T) for each in arrays)
     for each in (values, mask):
         each.SetSpacing([SPACING_MM] * 3)
@@ -32,8 +31,8 @@ def _on_grid(image: Placed, points: np.ndarray, region: np.ndarray | bool = True
     return values, mask
 
 
-def fit_across(
-    fixed: Placed, region: np.ndarray, moving: Placed, shift: np.ndarray
+def fit_by_mutual_information(
+    fixed: Image, region: np.ndarray, moving: Image, shift: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Return the rigid map from `fixed` into `moving` with the most mutual information, and that in nats.
 

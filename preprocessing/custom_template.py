@@ -1,17 +1,16 @@
-"""Making a user's own template fit the grid."""
+"""Placing a user's own template where the grid is."""
 
 import numpy as np
 import torch
 from nibabel.affines import apply_affine
 
 from .algorithms.affine_fit import rigid_part
-from .errors import UnusableScanError
+from .algorithms.masks import millilitres
 from .modality import Modality
-from .quality import judge, measure
+from .quality import usable_visit
 from .recipe import Recipe
-from .scan import affine_of, millilitres, voxels_of
+from .scan import affine_of, voxels_of
 from .template import GRID_CENTRE, Template
-from .visit import finish_alone
 
 NEAR_MM = 10.0
 JUDGED_BY = ("contrast", "brain_ml", "stretch", "coverage")
@@ -23,15 +22,11 @@ def place_template(image: torch.Tensor, modality: Modality) -> tuple[Template, n
     A template that already lies in MNI space keeps its coordinates, so that its atlases fit the volumes.
     One that still has its skull is stripped.
     """
-    voxels = voxels_of(image).clamp_(min=0).numpy()
-    signal_ml = millilitres(voxels, affine_of(image))
-    stripped = ["strip"] if signal_ml < modality.limits["brain_ml"].usable[1] else []
-    recipe = Recipe(skip=frozenset(["denoise", "bias", *stripped]), modality=modality)
-    visit = recipe.prepare(image)
-    metrics = measure(visit, finish_alone(visit), recipe)
-    status, reason = judge({name: metrics[name] for name in JUDGED_BY}, recipe)
-    if status == "failed":
-        raise UnusableScanError(reason)
+    skip = {"denoise", "bias"}
+    if millilitres(voxels_of(image) > 0, affine_of(image)) < modality.limits["brain_ml"].usable[1]:
+        skip.add("strip")
+    recipe = Recipe(skip=frozenset(skip), modality=modality)
+    visit = usable_visit(image, recipe, JUDGED_BY)
     move = np.linalg.inv(rigid_part(np.linalg.inv(visit.to_template), GRID_CENTRE))
     points = apply_affine(visit.affine, np.argwhere(visit.mask)[::100])
     if np.linalg.norm(apply_affine(move, points) - points, axis=1).max() < NEAR_MM:

@@ -1,24 +1,44 @@
-"""Bringing a map back to the grid that a spatial transform started from, as MONAI's `Invertd` asks."""
+"""What the transforms share: their dictionary forms, and the way back that MONAI's `Invertd` asks for."""
 
-from typing import Any
+from collections.abc import Hashable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
+from monai.config import KeysCollection
 from monai.data import MetaTensor
-from monai.transforms import InvertibleTransform, SpatialResample
+from monai.transforms import InvertibleTransform, MapTransform, SpatialResample, Transform
 from monai.utils import TraceKeys
 
-from ..scan import affine_of
+from ..scan import TO_TEMPLATE, affine_of
 
-TO_TEMPLATE = "scanner_to_template"
-"""The metadata key of the 4×4 map from the scan's RAS millimetres to the template's."""
+
+class EachKey(MapTransform):
+    """A dictionary transform that applies `array_form` to each of `keys`. Other keywords go to that."""
+
+    array_form: ClassVar[type[Transform]]
+
+    def __init__(self, keys: KeysCollection, *, allow_missing_keys: bool = False, **settings: Any) -> None:
+        super().__init__(keys, allow_missing_keys)
+        self.transform: Any = self.array_form(**settings)
+
+    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        return {**data, **{key: self.transform(data[key]) for key in self.key_iterator(data)}}
+
+
+class InvertibleEachKey(EachKey, InvertibleTransform):
+    """The dictionary form of a `Spatial` transform."""
+
+    def inverse(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+        """Bring each of `keys` back to the grid that it came from."""
+        return {**data, **{key: self.transform.inverse(data[key]) for key in self.key_iterator(data)}}
 
 
 class Spatial(InvertibleTransform):
     """A transform that moves a scan, or puts it on another grid."""
 
     def traced(self, source: torch.Tensor, result: MetaTensor, move: np.ndarray | None = None) -> MetaTensor:
-        """Note in `result` the way back to `source`, whose millimetres `move` has taken to its own."""
+        """Record in `result` how to get back to `source`. `move` maps the source's millimetres to its own."""
         affine, earlier = affine_of(source), getattr(source, "meta", {}).get(TO_TEMPLATE, np.eye(4))
         way_back = {
             "affine": affine.tolist(),

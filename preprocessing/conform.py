@@ -1,12 +1,11 @@
-"""Bringing a raw scan within what the steps assume: air at 0, and a size that a worker can hold."""
+"""Conforming a raw scan to what the steps assume: air at 0, and a size that a worker can hold."""
 
 import numpy as np
 import torch
-from monai.data import MetaTensor
-from nibabel.affines import from_matvec
+from nibabel.affines import from_matvec, voxel_sizes
 from torch.nn import functional
 
-from .scan import affine_of, like, spacing_of, voxels_of
+from .scan import affine_of, voxels_of
 
 MAX_WORKING_VOXELS = 320**3
 
@@ -23,13 +22,14 @@ def air_level(voxels: np.ndarray) -> float:
     return min(float(np.median(faces)), 0.0)
 
 
-def admit(image: torch.Tensor) -> MetaTensor:
-    """Put air at 0 with nothing below it, and average neighbouring voxels of a very large scan."""
+def conform(image: torch.Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Return a scan's voxels, with air at 0 and none below, and its affine. A huge scan is averaged down."""
     affine, voxels = affine_of(image), voxels_of(image)
     factors = np.ones(3, int)
     while np.prod(voxels.shape // factors) > MAX_WORKING_VOXELS:
-        factors[np.argmin(spacing_of(image) * factors)] += 1
+        factors[np.argmin(voxel_sizes(affine) * factors)] += 1
     if factors.max() > 1:
-        voxels = functional.avg_pool3d(voxels[None], factors.tolist())[0]
+        voxels = functional.avg_pool3d(torch.from_numpy(voxels)[None], factors.tolist())[0].numpy()
         affine = affine @ from_matvec(factors * np.eye(3), (factors - 1) / 2)
-    return like(image, voxels.sub_(air_level(voxels.numpy())).clamp_(min=0), affine)
+    voxels -= air_level(voxels)
+    return voxels.clip(min=0, out=voxels), affine
