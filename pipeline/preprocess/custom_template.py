@@ -20,9 +20,9 @@ def _placed(path: str, modality: Modality) -> tuple[Template, np.ndarray]:
 def with_template(
     settings: VolumeSettings, source: Path, out: Path, workers: Workers | Cluster
 ) -> VolumeSettings:
-    """Return `settings` with the template in `source`."""
-    content = stored_digest(str(source))[:8]
-    kept = out / f"template-{content}.nii.gz"
+    """Place the template in `source` on the grid, keep it in `out`, and return settings that use it."""
+    digest = stored_digest(str(source))[:8]
+    placed_path = out / f"template-{digest}.nii.gz"
     try:
         template, move = workers.submit(_placed, str(source.absolute()), settings.recipe.modality).result()
     except (UnusableScanError, WorkerLostError) as error:
@@ -32,8 +32,10 @@ def with_template(
             raise RefusalError(
                 f"{source} is not in MNI space, so its scans need moving. Do not skip register."
             )
-        logger.info(f"{source} is not in MNI space, so it was moved there rigidly: see {kept}.")
-    write_json(out / f"template-{content}.json", {"GivenToPlacedRAS": move.tolist()})
-    with replacing(kept) as partial:
+        logger.info(f"{source} is not in MNI space, so it was moved there rigidly: see {placed_path}.")
+    write_json(out / f"template-{digest}.json", {"GivenToPlacedRAS": move.tolist()})
+    with replacing(placed_path) as partial:
         as_nifti(*template, "mni").to_filename(partial)
-    return replace(settings, recipe=replace(settings.recipe, template=str(kept)), template_digest=content)
+    return replace(
+        settings, recipe=replace(settings.recipe, template=str(placed_path)), template_digest=digest
+    )

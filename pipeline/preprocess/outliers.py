@@ -1,4 +1,6 @@
-"""Verdicts across a cohort: each scan's distance from the others, and what a stored `qc.csv` says."""
+"""Flagging the scans whose volumes are far from the rest of their cohort."""
+
+import math
 
 import numpy as np
 import pandas as pd
@@ -21,7 +23,7 @@ def flag_outliers(qc: pd.DataFrame, volumes: pd.Series) -> pd.DataFrame:
     firsts = volumes[~qc.subject[volumes.index].duplicated()]
     if len(firsts) < MIN_SUBJECTS:
         return qc
-    chosen = firsts.iloc[:: -(-len(firsts) // REFERENCE_SUBJECTS)]
+    chosen = firsts.iloc[:: math.ceil(len(firsts) / REFERENCE_SUBJECTS)]
     reference = np.median([read_volume(path).numpy() for path in chosen], axis=0)
     distance = volumes.map(lambda path: float(np.sqrt(np.mean((read_volume(path).numpy() - reference) ** 2))))
     distance /= max(distance.median(), 1e-3)

@@ -28,8 +28,8 @@ def read_overrides(out: Path, cohort: pd.DataFrame) -> pd.DataFrame:
         raise RefusalError(f"{path} has two columns of one name. Delete one.")
     table = table.reindex(columns=[ROW, *_COLUMNS], fill_value="")
     rows_of, problems = cohort.groupby("subject").groups, findings.problems
-    given: dict[int, str] = {}
-    named = []
+    statuses: dict[int, str] = {}
+    verdicts = []
     for line, subject, session, status, reason in table.itertuples(index=False):
         rows = [row for row in rows_of.get(subject, []) if session in ("", cohort.session[row])]
         status = status.lower()
@@ -37,18 +37,18 @@ def read_overrides(out: Path, cohort: pd.DataFrame) -> pd.DataFrame:
             problems.append(f"{line}: the status is {status!r}. Write ok, flagged or failed.")
         elif not rows:
             problems.append(f"{line}: no scan has subject {subject!r} and session {session!r}. See qc.csv.")
-        elif any(given.get(row, status) != status for row in rows):
+        elif any(statuses.get(row, status) != status for row in rows):
             problems.append(f"{line}: an earlier row gives this scan another status. Keep one.")
-        given |= dict.fromkeys(rows, status)
-        named += [(row, line, digest([subject, session, status, reason]), status, reason) for row in rows]
+        statuses |= dict.fromkeys(rows, status)
+        verdicts += [(row, line, digest([subject, session, status, reason]), status, reason) for row in rows]
     findings.refuse_problems(path)
-    return pd.DataFrame(named, columns=["scan", "line", "key", "status", "reason"])
+    return pd.DataFrame(verdicts, columns=["scan", "line", "key", "status", "reason"])
 
 
 def bind_overrides(
     overrides: pd.DataFrame, scans: pd.DataFrame, reported: dict[str, str], bound: dict[str, dict[str, str]]
 ) -> tuple[pd.DataFrame, dict[str, dict[str, str]]]:
-    """Tell for each of `read_overrides` whether it `holds`, and return one for each scan, indexed by it.
+    """Tell whether each override still `holds`, as it does until its scan is replaced. Keep one a scan.
 
     A new row judges the scans that the user last saw. A row that fails a whole subject also fails visits that
     are added later, but none keeps a scan that nobody has seen.
@@ -59,7 +59,7 @@ def bind_overrides(
         bound: for the key of each row that an earlier run met, a digest of each stem's scan that it judged.
 
     Returns:
-        That table, and `bound` for the rows that the file has now.
+        That table, indexed by the cohort's row, and `bound` for the rows that the file has now.
     """
     holds, now_bound = [], {key: dict(bound.get(key, {})) for key in overrides.key}
     for row, key, status in zip(overrides.scan, overrides.key, overrides.status, strict=True):
@@ -75,6 +75,7 @@ def bind_overrides(
 
 
 def lapse_note(line: str) -> str:
+    """Return the explanation for an override that no longer applies."""
     return (
         f"{line} of {OVERRIDES} was written before this scan came, so it does not apply; to overrule this "
         "scan too, change that row's reason and run the command again"
@@ -82,17 +83,17 @@ def lapse_note(line: str) -> str:
 
 
 def overrule(qc: pd.DataFrame, overrides: pd.DataFrame, has_volume: pd.Series) -> pd.DataFrame:
-    """Put the user's verdicts in place of ours. Each reason still says what ours was."""
+    """Put the user's verdicts in place of the automatic ones, which each reason still quotes."""
     qc = qc.copy()
     for row, line, status, why, holds in overrides[["line", "status", "reason", "holds"]].itertuples():
-        ours = f"; judged {qc.status[row]}" + (f": {qc.reason[row]}" if qc.reason[row] else "")
-        theirs = f"overruled in {OVERRIDES}" + (f": {why}" if why else "")
+        automatic = f"; judged {qc.status[row]}" + (f": {qc.reason[row]}" if qc.reason[row] else "")
+        by_user = f"overruled in {OVERRIDES}" + (f": {why}" if why else "")
         if not holds:
             verdict = qc.status[row], "; ".join(filter(None, [qc.reason[row], lapse_note(line)]))
         elif status == "failed":
-            verdict = status, theirs
+            verdict = status, by_user
         elif has_volume[row]:
-            verdict = status, theirs + ours
+            verdict = status, by_user + automatic
         else:
             verdict = "failed", f"{qc.reason[row]}; it has no volume, so {OVERRIDES} cannot keep it"
         qc.loc[row, ["status", "reason"]] = verdict

@@ -1,4 +1,4 @@
-"""A visit to the scanner: the head's position, the coil's shading, the gain and the noise."""
+"""A visit to the scanner: the head's position, the coil's bias field, the gain and the noise."""
 
 from dataclasses import dataclass
 from itertools import combinations_with_replacement
@@ -13,7 +13,7 @@ from .deformation import displace
 from .head import Head
 
 TISSUE_INTENSITY = 1000
-SHADING_LENGTH_MM = 100
+BIAS_LENGTH_MM = 100
 
 
 @dataclass(frozen=True)
@@ -22,21 +22,23 @@ class Acquisition:
 
     rotation_degrees: np.ndarray
     shift_mm: np.ndarray
-    shading: np.ndarray
+    bias_coefficients: np.ndarray
     gain: float
     noise: float
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> "Acquisition":
+        """Return a random acquisition."""
         return cls(
             rotation_degrees=rng.uniform(-5, 5, 3),
             shift_mm=rng.uniform(-4, 4, 3),
-            shading=rng.normal(0, 0.08, 9),
+            bias_coefficients=rng.normal(0, 0.08, 9),
             gain=float(rng.uniform(0.7, 1.4)),
             noise=float(rng.uniform(0.015, 0.035)),
         )
 
     def truth(self) -> dict[str, float]:
+        """Return its columns of `truth.csv`: degrees, millimetres, gain, and noise as a share of tissue."""
         return {
             **{f"rotation_{axis}": float(v) for axis, v in zip("xyz", self.rotation_degrees, strict=True)},
             **{f"shift_{axis}": float(v) for axis, v in zip("xyz", self.shift_mm, strict=True)},
@@ -45,10 +47,10 @@ class Acquisition:
         }
 
     def bias_field(self, offsets: np.ndarray) -> np.ndarray:
-        """Return the shading at (..., 3) millimetres from the brain's centre: exp of a quadratic."""
-        axes = np.moveaxis(np.tanh(offsets / SHADING_LENGTH_MM), -1, 0)
+        """Return the bias field at (..., 3) millimetres from the brain's centre: exp of a quadratic."""
+        axes = np.moveaxis(np.tanh(offsets / BIAS_LENGTH_MM), -1, 0)
         terms = [*axes, *(first * second for first, second in combinations_with_replacement(axes, 2))]
-        return np.exp(sum(weight * term for weight, term in zip(self.shading, terms, strict=True)))
+        return np.exp(sum(weight * term for weight, term in zip(self.bias_coefficients, terms, strict=True)))
 
     def origins(self, points: np.ndarray, centre: np.ndarray) -> np.ndarray:
         """Return the places in the unmoved head that the scanner sees at `points`."""

@@ -7,7 +7,7 @@ import torch
 from monai.networks.blocks import DVF2DDF
 from scipy import ndimage
 
-from ...preprocessing import sample
+from ...preprocessing import centred_affine, grid_points, sample
 from .head import FIELD_SPACING
 
 
@@ -43,3 +43,14 @@ def smooth_noise(shape: tuple[int, ...], length_mm: float, rng: np.random.Genera
     spectrum = ndimage.fourier_gaussian(np.fft.rfftn(noise), length_mm / FIELD_SPACING, n=shape[-1])
     field = np.fft.irfftn(spectrum, shape, axes=(0, 1, 2))
     return ((field - field.mean()) / field.std()).astype(np.float32)
+
+
+def individual_shape(
+    shape: tuple[int, ...], centre: tuple[float, ...], rng: np.random.Generator
+) -> np.ndarray:
+    """Draw a person's size, proportions and folds: each voxel's (X, Y, Z, 3) place in the template."""
+    affine = centred_affine(shape, FIELD_SPACING, centre)
+    # The template is larger than most heads.
+    scales = rng.normal(0.92, 0.025) * rng.normal(1, 0.02, 3)
+    velocity = [1.5 * smooth_noise(shape, 16, rng) + 0.9 * smooth_noise(shape, 6, rng) for _ in range(3)]
+    return displace((grid_points(shape, affine) - centre) / scales + centre, flow(np.array(velocity)), affine)

@@ -9,17 +9,13 @@ from sklearn.cluster import KMeans
 
 from ...preprocessing import (
     GRID_CENTRE,
-    Recipe,
-    UnusableScanError,
     affine_of,
     centred_affine,
-    finish_alone,
     grid_points,
-    judge,
     low_pass,
-    measure,
     read_scan,
     sample,
+    usable_visit,
     voxels_of,
 )
 from .head import FIELD_SPACING, Head
@@ -31,17 +27,14 @@ MAP_SHAPE = (96, 112, 100)
 def real_head(path: str | Path) -> Head:
     """Read a raw T1-weighted head. Its voxels are only rescaled; the maps come from a cleaned copy."""
     image = read_scan(path)
-    visit = Recipe().prepare(image)
-    status, reason = judge(measure(visit, finish_alone(visit)))
-    if status == "failed":
-        raise UnusableScanError(reason)
+    visit = usable_visit(image)
     centre = apply_affine(np.linalg.inv(visit.to_template), GRID_CENTRE)
     map_affine = centred_affine(MAP_SHAPE, FIELD_SPACING, tuple(centre))
     points = grid_points(MAP_SHAPE, map_affine)
     cleaned = sample(*low_pass(visit.head, visit.affine, FIELD_SPACING), points)
     brain = sample(visit.mask.astype(np.float32), visit.affine, points) > 0.5
     maps = tissue_maps(cleaned, brain, apply_affine(visit.to_template, points))
-    voxels = voxels_of(image).clamp_(min=0).numpy() / np.median(cleaned[brain][::10])
+    voxels = voxels_of(image).clip(min=0) / np.median(cleaned[brain][::10])
     return Head(voxels, affine_of(image), *maps, map_affine)
 
 
@@ -53,6 +46,6 @@ def tissue_maps(
     start = np.percentile(intensities, [3, 40, 85])[:, None]
     fluid_level, grey_level, _ = np.sort(KMeans(3, init=start).fit(intensities).cluster_centers_[:, 0])
     tissue = np.clip((cleaned - fluid_level) / (grey_level - fluid_level), 0, 1) * brain
-    liquid = (1 - tissue) * ndimage.binary_dilation(brain)
-    ventricles = liquid * sample(*ventricle_region(), in_template)
-    return ventricles, tissue, liquid - ventricles
+    csf = (1 - tissue) * ndimage.binary_dilation(brain)
+    ventricles = csf * sample(*ventricle_region(), in_template)
+    return ventricles, tissue, csf - ventricles

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from ...preprocessing import blur, centred_affine, grid_points, load_template, low_pass, sample
 from .ageing import Ageing
-from .deformation import displace, flow, smooth_noise
+from .deformation import displace, flow, individual_shape
 from .head import FIELD_SPACING, Head
 from .rates import log_changes
 
@@ -52,7 +52,7 @@ def _ellipsoid(points: np.ndarray, centre: tuple[float, ...], radii: tuple[float
 
 
 @cache
-def _dressed_template() -> Head:
+def _template_with_scalp() -> Head:
     tissue, brain = _tissue_and_brain()
     points = grid_points(SHAPE, AFFINE)
     distance = ndimage.distance_transform_edt(brain < 0.5, FIELD_SPACING) - FIELD_SPACING / 2
@@ -64,24 +64,18 @@ def _dressed_template() -> Head:
         outside[distance < LAYERS[name][0]] = LAYERS[name][1]
     template = _on_grid(*load_template())
     voxels = template / np.median(template[tissue > 0.9]) + (1 - brain) * blur(outside, AFFINE, 1.0)
-    liquid = (1 - tissue) * (distance < LAYERS["fluid"][0])
-    ventricles = liquid * ventricle_region()[0]
-    return Head(voxels.astype(np.float32), AFFINE, ventricles, tissue, liquid - ventricles, AFFINE)
+    csf = (1 - tissue) * (distance < LAYERS["fluid"][0])
+    ventricles = csf * ventricle_region()[0]
+    return Head(voxels.astype(np.float32), AFFINE, ventricles, tissue, csf - ventricles, AFFINE)
 
 
 def template_head(brain_age: float, rng: np.random.Generator) -> Head:
     """Return a head of its own size, proportions and folds, with the atrophy typical of `brain_age`."""
-    template = _dressed_template()
-    # The template is larger than most heads.
-    scales = rng.normal(0.92, 0.025) * rng.normal(1, 0.02, 3)
-    own_shape = [1.5 * smooth_noise(SHAPE, 16, rng) + 0.9 * smooth_noise(SHAPE, 6, rng) for _ in range(3)]
-    points = displace(
-        (grid_points(SHAPE, AFFINE) - CENTRE) / scales + CENTRE, flow(np.array(own_shape)), AFFINE
-    )
+    template = _template_with_scalp()
+    points = individual_shape(SHAPE, CENTRE, rng)
     velocity = Ageing(template, rng).velocity(log_changes(TEMPLATE_AGE, brain_age))
     points = displace(points, flow(-velocity), AFFINE)
     voxels = np.maximum(sample(template.voxels, AFFINE, points, order=3), 0)
-    maps = sample(
-        np.array([template.ventricles, template.tissue, template.fluid], np.float32), AFFINE, points
-    )
-    return Head(voxels, AFFINE, maps[0], maps[1], maps[2], AFFINE)
+    maps = np.array([template.ventricles, template.tissue, template.fluid], np.float32)
+    ventricles, tissue, fluid = sample(maps, AFFINE, points)
+    return Head(voxels, AFFINE, ventricles, tissue, fluid, AFFINE)

@@ -15,13 +15,15 @@ from lne.pipeline.cohort import Source, read_source
 from lne.pipeline.dataset import read_volume
 from lne.pipeline.errors import RefusalError
 from lne.pipeline.preprocess import preprocess
-from lne.pipeline.preprocess.diffusion import companions_of
-from lne.pipeline.preprocess.outputs import all_records, scans_of, stems_of
-from lne.pipeline.preprocess.reach import require_listed
+from lne.pipeline.preprocess.folder.guards import require_listed
+from lne.pipeline.preprocess.folder.records import all_records
+from lne.pipeline.preprocess.scans import companions_of, scans_of, stems_of
 from lne.pipeline.runtime import extras
 from lne.pipeline.simulate import adolescents, simulate
+from lne.pipeline.simulate.population import Person
 from lne.preprocessing import (
     GRID_SHAPE,
+    Modality,
     Recipe,
     UnusableScanError,
     grid_affine,
@@ -29,7 +31,7 @@ from lne.preprocessing import (
     load_template,
     read_scan,
 )
-from lne.preprocessing.transforms.resample import onto_grid
+from lne.preprocessing.algorithms.template_grid import onto_grid
 
 GRID = grid_points(GRID_SHAPE, grid_affine())
 
@@ -124,9 +126,9 @@ def test_a_gradient_file_or_t1w_that_is_out_of_reach_costs_no_finished_file(done
     # Where a folder is searched, a T1w that is gone is not named at all.
     cohort = read_source(Source(folder, modality="dwi"))
     records, stems = all_records(folder / "out").values(), stems_of(cohort)
-    require_listed(folder / "out", records, scans_of(cohort, stems, "dwi"))
+    require_listed(folder / "out", records, scans_of(cohort, stems, Modality.of("dwi")))
     with pytest.raises(RefusalError, match=r"sub-position_ses-1 \(its T1w\)"):
-        require_listed(folder / "out", records, scans_of(cohort.assign(t1w=""), stems, "dwi"))
+        require_listed(folder / "out", records, scans_of(cohort.assign(t1w=""), stems, Modality.of("dwi")))
 
 
 def test_the_report_shows_colour_fa_and_names_the_dropped_volumes(done, browser):
@@ -190,7 +192,7 @@ def test_simulated_fa_is_aligned_together_and_keeps_its_rise_and_a_t1w_model_ref
 
 
 def test_fa_rises_more_slowly_from_the_visit_at_which_the_label_changes(rng):
-    truth = pd.DataFrame([each for *_, each in adolescents.visits(14, "heavy", 4, 8, rng)])
+    truth = pd.DataFrame([each for *_, each in adolescents.visits(Person("a", 14), "heavy", 4, 8, rng)])
     expected = [adolescents.MATURING.change(*ages) for ages in zip(truth.age, truth.age[1:], strict=False)]
     share = np.diff(np.log(truth.white_matter_fa)) / expected / truth.pace[0]
     assert truth.drinking.iloc[[0, -2]].tolist() == ["low", "heavy"]

@@ -6,8 +6,8 @@ import pandas as pd
 from lne.pipeline.cohort import Source
 from lne.pipeline.preprocess import preprocess
 from lne.pipeline.preprocess.forecast import forecast_subjects
-from lne.pipeline.preprocess.outputs import scans_of, stems_of
-from lne.pipeline.preprocess.subject import Subject
+from lne.pipeline.preprocess.scans import Subject, scans_of, stems_of
+from lne.preprocessing import Modality
 
 
 def listed(folder, column):
@@ -56,7 +56,7 @@ def test_a_diffusion_pair_borrows_no_t1w_from_a_later_visit():
         subject="a", conversion="pMCI", image="dwi.nii", bval="", bvec="", phase_encoding=""
     )
     stems = stems_of(cohort)
-    subject = Subject("sub-a", scans_of(cohort, stems, "dwi"), {}, {})
+    subject = Subject("sub-a", scans_of(cohort, stems, Modality.of("dwi")), {}, {})
     assert subject.scans[0].companions.t1w == "late.nii"
-    ordinary, (pair,) = forecast_subjects(cohort[:2], stems, [subject], "dwi")
-    assert (ordinary, [scan.companions.t1w for scan in pair.scans]) == ([], ["", ""])
+    ordinary, (pair,) = forecast_subjects(cohort[:2], stems, [subject], Modality.of("dwi"))
+    assert (ordinary, [scan.companions.t1w for scan in pair.scans]) == (set(), ["", ""])

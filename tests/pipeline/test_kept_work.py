@@ -12,8 +12,9 @@ import pandas as pd
 import pytest
 
 from lne.pipeline.errors import RefusalError
-from lne.pipeline.preprocess import preprocess, subject
-from lne.pipeline.preprocess.stages import finish_subject, prepare_scan
+from lne.pipeline.preprocess import preprocess
+from lne.pipeline.preprocess.work import subject
+from lne.pipeline.preprocess.work.stages import finish_subject, prepare_scan
 from lne.pipeline.runtime import WorkerLostError
 from lne.pipeline.simulate import simulate
 
@@ -194,7 +195,7 @@ def test_a_released_folder_is_reused_and_its_scans_are_decoded_once(released, so
     assert (state(out)[0], cohort.file_digest.tolist()) == (before, stored)
     assert len({*cohort.image_digest, *stored}) == 8
 
-    monkeypatch.setattr("lne.pipeline.preprocess.history.image_digest", None)
+    monkeypatch.setattr("lne.pipeline.preprocess.folder.history.image_digest", None)
     preprocess(source, out)
     pd.testing.assert_frame_equal(pd.read_csv(out / "cohort.csv"), cohort)
 

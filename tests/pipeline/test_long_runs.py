@@ -12,8 +12,9 @@ import psutil
 import pytest
 
 from lne.pipeline.errors import RefusalError
-from lne.pipeline.preprocess import preprocess, subject
-from lne.pipeline.preprocess.stages import prepare_scan
+from lne.pipeline.preprocess import preprocess
+from lne.pipeline.preprocess.work import subject
+from lne.pipeline.preprocess.work.stages import prepare_scan
 from lne.pipeline.runtime import WorkerLostError, Workers
 
 

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from lne.pipeline.dataset import read_volume, write_on_grid
 from lne.pipeline.preprocess import preprocess
-from lne.pipeline.preprocess.verdicts import flag_outliers
+from lne.pipeline.preprocess.outliers import flag_outliers
 
 # Visits of one subject share the part before the slash.
 WHOLE = {

@@ -3,33 +3,48 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from ..cohort import first_few
-from ..errors import RefusalError
-from .outputs import Record, Scan
-from .overrules import OVERRIDES
+from ...cohort import first_few
+from ...errors import RefusalError
+from ..overrides import OVERRIDES
+from ..scans import Scan, Subject
+from .records import RECORDS, Record
 from .staging import stems_with_files
-from .subject import Subject
+
+
+def require_same_cohort(
+    out: Path, source_digest: str, records: Collection[Record], subjects: list[Subject]
+) -> None:
+    """Refuse to replace the cohort in `out` with another. The same one may grow, change or move."""
+    marker = out / RECORDS / f"source-{source_digest[:16]}"
+    earlier = {record.inputs for record in records}
+    if not marker.exists() and earlier and not any(subject.inputs in earlier for subject in subjects):
+        raise RefusalError(
+            f"{out} holds the volumes of another cohort, or their raw scans are out of reach. "
+            "Use another folder, or bring the scans back."
+        )
+    marker.parent.mkdir(exist_ok=True)
+    marker.touch()
 
 
 def require_listed(out: Path, records: Collection[Record], scans: list[Scan]) -> None:
-    """Refuse the scans that a folder was searched for, if one that has files in `out` is not among them.
+    """Refuse if a source that is a folder no longer holds a scan, or a T1w, that has files in `out`.
 
     A table says which scans are wanted. A folder that is partly unmounted looks like one that has shrunk.
     """
     finished = stems_with_files(out)
-    own = {stem for record in records for stem in record.with_own_t1w}
+    had_own_t1w = {stem for record in records for stem in record.with_own_t1w}
     outcomes = (each for record in records for each in record.outcomes.items())
     corrected = {stem for stem, outcome in outcomes if "distortion_mm" in outcome.metrics}
     lost = finished - {scan.stem for scan in scans}
     for _, _, stem, series in scans:
         if series and stem in finished:
-            lost_own, lost_all = stem in own and not series.has_own_t1w, stem in corrected and not series.t1w
-            if lost_own or lost_all:
+            lost_own_t1w = stem in had_own_t1w and not series.has_own_t1w
+            if lost_own_t1w or (stem in corrected and not series.t1w):
                 lost.add(f"{stem} (its T1w)")
     if lost:
         raise RefusalError(
-            f"{out} has files made from scans that the source no longer holds: {first_few(sorted(lost))}. Nothing "
-            "was changed. Bring them back, and run it again. To do without one, delete the files in "
+            f"{out} has files made from scans that the source no longer holds: {first_few(sorted(lost))}. "
+            "Nothing was changed. Bring them back, and run it again. To do without one, delete the files in "
             f"{out} whose names start like that, or give a table of the scans that you want."
         )
 

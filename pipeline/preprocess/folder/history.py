@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..cohort import DECODING_THREADS, Findings, image_digest, read_table
-from ..errors import RefusalError
-from ..runtime import tracked
-from ..store import write_json
-from .outputs import RECORDS, Record, Scan, stems_of
-from .subject import Subject, inputs_digest
+from ...cohort import DECODING_THREADS, Findings, image_digest, read_table
+from ...errors import RefusalError
+from ...runtime import tracked
+from ...store import write_json
+from ..scans import Scan, Subject, inputs_digest, stems_of
+from .records import RECORDS, Record
 
 HISTORY = f"{RECORDS}/history.json"
 
@@ -44,24 +44,25 @@ class History:
             raise RefusalError(f"{out / HISTORY} is damaged. Restore it, or delete it.") from error
 
     def write(self, out: Path) -> None:
+        """Write it into the output folder."""
         write_json(out / HISTORY, asdict(self))
 
     def image_digests(self, paths: pd.Series, file_digests: pd.Series) -> pd.Series:
-        """Return each scan's `image_digest`, decoding only the new ones. A damaged one keeps its bytes'."""
-        known = self.voxel_digests
-        new = {key: path for key, path in zip(file_digests, paths, strict=True) if key and key not in known}
+        """Return the hash of each scan's voxels, decoding only new files. A damaged one keeps its bytes'."""
+        cached = self.voxel_digests
+        new = {key: path for key, path in zip(file_digests, paths, strict=True) if key and key not in cached}
         with ThreadPoolExecutor(DECODING_THREADS) as threads:
-            found = list(tracked(threads.map(image_digest, new.values()), len(new), "Identifying scans"))
-        known |= {key: voxels for key, voxels in zip(new, found, strict=True) if voxels}
-        self.reported = {stem: known.get(each, each) for stem, each in self.reported.items()}
-        return file_digests.map(lambda key: known.get(key, key))
+            decoded = list(tracked(threads.map(image_digest, new.values()), len(new), "Identifying scans"))
+        cached |= {key: voxels for key, voxels in zip(new, decoded, strict=True) if voxels}
+        self.reported = {stem: cached.get(digest, digest) for stem, digest in self.reported.items()}
+        return file_digests.map(lambda key: cached.get(key, key))
 
 
 def _reported_in_tables(out: Path, records: Collection[Record], subjects: list[Subject]) -> dict[str, str]:
     """Return the hash of the bytes of each scan that `qc.csv` lists, or `replaced` where that is not known.
 
-    `cohort.csv` has it for the usable scans. The others are as they were if, with those, they give a record's
-    `inputs`.
+    This is for folders written before there was a history. `cohort.csv` has the hashes of the usable scans.
+    A failed scan is unchanged if its hash today, together with those, gives a record's `inputs`.
     """
     if not ((out / "qc.csv").is_file() and (out / "cohort.csv").is_file()):
         return {}
@@ -79,6 +80,6 @@ def _reported_in_tables(out: Path, records: Collection[Record], subjects: list[S
         supposed = {scan.stem: stored[scan.stem] or digests[scan.image] for scan in listed}
         by_stem = [scan._replace(image=scan.stem) for scan in listed]
         confirmed = inputs_digest(by_stem, ChainMap(supposed, digests)) in inputs
-        for stem, each in supposed.items():
-            reported[stem] = each if confirmed or stored[stem] or not each else "replaced"
+        for stem, digest in supposed.items():
+            reported[stem] = digest if confirmed or stored[stem] or not digest else "replaced"
     return reported

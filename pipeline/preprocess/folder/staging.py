@@ -9,8 +9,8 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from ..store import copy_file
-from .outputs import all_records
+from ...store import copy_file
+from .records import all_records
 
 STAGED = ".staged"
 
@@ -42,4 +42,5 @@ def put_in_place(out: Path) -> None:
 
 
 def clear_staged(out: Path) -> None:
+    """Delete the staging folders, once `cohort.csv` no longer lists them."""
     shutil.rmtree(out / STAGED, ignore_errors=True)

@@ -1,40 +1,33 @@
 """What a worker does: a scan as far as it goes alone, then a subject's scans together. It writes no file."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from monai.data import MetaTensor
 
-from ...preprocessing import (
+from ....preprocessing import (
     AlignedVisits,
     NativeMaps,
     Recipe,
     UnusableScanError,
     Visit,
     Volume,
+    as_scan,
     finish_alone,
     finish_together,
     judge,
     measure,
+    read_dwi,
     read_scan,
+    resample_mask,
     same_head,
+    usable_visit,
 )
-from ..dataset import VolumeSettings, read_header
-from ..report import diffusion_picture, scan_picture
-from .diffusion import Companions, fa_of
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What became of one scan, before any overruling. `files` are paths inside the output folder."""
-
-    status: str
-    reason: str
-    metrics: Mapping[str, float | str] = field(default_factory=dict)
-    files: dict[str, str] = field(default_factory=dict)
-    compared_with: str = ""
-    """The stem of the scan that the picture's difference is taken from."""
+from ...dataset import VolumeSettings, read_header
+from ...report import diffusion_picture, scan_picture
+from ..folder.records import Outcome
+from ..scans import Companions
 
 
 class Prepared(NamedTuple):
@@ -43,40 +36,54 @@ class Prepared(NamedTuple):
     outcome: Outcome
     visit: Visit
     volume: Volume
-    maps: NativeMaps | None = None
+    maps: NativeMaps | None
 
 
 class Finished(NamedTuple):
-    """A scan judged with its subject's others. It has a volume only if it is to be used."""
+    """A scan judged with its subject's others, and its pictures by role. Only a usable one has a volume."""
 
     outcome: Outcome
     volume: Volume | None
-    picture: bytes
+    pictures: dict[str, bytes]
     maps: NativeMaps | None
-    colour_picture: bytes | None
 
 
 def prepare_scan(path: str, mask_path: str, recipe: Recipe, companions: Companions | None) -> Prepared:
+    """Read a scan, do the steps that need no other visit, and judge it."""
     if read_header(path):
         raise UnusableScanError("it is already a preprocessed volume")
     try:
         mask = read_scan(mask_path) if mask_path else None
     except UnusableScanError as error:
         raise UnusableScanError(f"its mask cannot be used: {error}") from error
-    image, maps = fa_of(path, companions, mask, recipe) if companions else (read_scan(path), None)
+    image, maps = _fit_tensors(path, companions, mask, recipe) if companions else (read_scan(path), None)
     visit = recipe.prepare(image, mask)
     volume = finish_alone(visit)
     metrics = measure(visit, volume, recipe) | (maps.metrics() if maps else {})
     if "register" in recipe.skip:
         del metrics["brain_ml"]  # The scan has the template's size, not the person's.
     status, reason = judge(metrics, recipe)
-    if doubt := image.meta["notes"]:
-        status, reason = (
-            "failed" if status == "failed" else "flagged",
-            "; ".join(filter(None, [reason, doubt])),
-        )
+    if header_notes := image.meta["notes"]:
+        reason = "; ".join(filter(None, [reason, header_notes]))
+        status = "failed" if status == "failed" else "flagged"
     dropped = {"dropped_volumes": " ".join(map(str, maps.dropped))} if maps else {}
     return Prepared(Outcome(status, reason, {**metrics, **dropped}), visit, volume, maps)
+
+
+def _fit_tensors(
+    path: str, companions: Companions, mask: MetaTensor | None, recipe: Recipe
+) -> tuple[MetaTensor, NativeMaps]:
+    """Return a diffusion series' FA as a scan, and its maps."""
+    from ....preprocessing import fit_series  # It needs dipy, which is an extra.
+
+    series = read_dwi(path, companions.bval, companions.bvec, companions.phase_encoding)
+    brain = None if mask is None else resample_mask(mask, series.volumes.shape[1:], series.affine)
+    try:
+        t1w = usable_visit(read_scan(companions.t1w)) if companions.t1w else None
+    except UnusableScanError as error:
+        raise UnusableScanError(f"its T1w cannot be used: {error}") from error
+    maps = fit_series(series, t1w, brain, denoising="denoise" not in recipe.skip)
+    return as_scan(maps.fa, maps.affine, notes="; ".join(series.notes)), maps
 
 
 def finish_subject(
@@ -87,9 +94,7 @@ def finish_subject(
     passed = [stem for stem, outcome in outcomes.items() if outcome.status != "failed"]
     aligned = AlignedVisits([scans[stem].visit for stem in passed]) if len(passed) > 1 else None
     if aligned is not None:
-        outcomes |= zip(
-            passed, _compared([outcomes[stem] for stem in passed], aligned.agreement()), strict=True
-        )
+        outcomes |= _with_agreement({stem: outcomes[stem] for stem in passed}, aligned.agreement())
     kept = [stem for stem, outcome in outcomes.items() if outcome.status != "failed" or stem in forced]
 
     volumes = {stem: scan.volume for stem, scan in scans.items()}
@@ -102,27 +107,26 @@ def finish_subject(
 
     finished = {}
     for stem, scan in scans.items():
-        other = _to_compare(stem, list(scans), kept)
-        picture = scan_picture(scan.visit, volumes[stem], volumes.get(other), settings.recipe)
+        volume, other = volumes[stem], _to_compare(stem, list(scans), kept)
+        pictures = {"picture": scan_picture(scan.visit, volume, volumes.get(other), settings.recipe)}
+        if scan.maps:
+            pictures["colour_picture"] = diffusion_picture(scan.maps, volume.to_template)
         outcome = replace(outcomes[stem], compared_with=other)
-        colour = scan.maps and diffusion_picture(scan.maps, volumes[stem].to_template)
-        finished[stem] = Finished(
-            outcome, volumes[stem] if stem in kept else None, picture, scan.maps, colour
-        )
+        finished[stem] = Finished(outcome, volume if stem in kept else None, pictures, scan.maps)
     return finished
 
 
-def _compared(outcomes: list[Outcome], agreement: np.ndarray) -> list[Outcome]:
-    """Fail the visits that are not of the subject's head."""
-    result = []
-    for index, (outcome, trusted) in enumerate(zip(outcomes, same_head(agreement), strict=True)):
+def _with_agreement(outcomes: dict[str, Outcome], agreement: np.ndarray) -> dict[str, Outcome]:
+    """Add each visit's agreement with the others to its metrics, and fail those that are of another head."""
+    result, trusted = {}, same_head(agreement)
+    for index, (stem, outcome) in enumerate(outcomes.items()):
         score = float(np.median(np.delete(agreement[index], index)))
         outcome = replace(outcome, metrics={**outcome.metrics, "visit_agreement": score})
         reason = (
             "it does not match the subject's other visits: check for another person's scan "
             f"or a left-right flip (visit_agreement {score:.2f})"
         )
-        result.append(outcome if trusted else replace(outcome, status="failed", reason=reason))
+        result[stem] = outcome if trusted[index] else replace(outcome, status="failed", reason=reason)
     return result
 
 
