@@ -1,11 +1,12 @@
 """Reading a cohort: which scans there are, whose they are, and when they were taken."""
 
+from .files.diffusion import DIFFUSION_COLUMNS
+from .files.identity import DECODING_THREADS, DIGEST_COLUMNS, copies, image_digest, stored_digest
+from .files.names import stem
 from .findings import ROW, Findings, first_few
-from .identity import DECODING_THREADS, DIGEST_COLUMNS, copies, image_digest, stored_digest
 from .job import announce, check, save
 from .labels.conversion import CONVERSION
-from .layouts.diffusion import DIFFUSION_COLUMNS
-from .layouts.names import stem
+from .layouts import ROLES
 from .pairs import (
     ALIGNMENT,
     APART,
@@ -20,10 +21,10 @@ from .pairs import (
     left_out_phrase,
     pairs_of,
 )
-from .parse.columns import ROLES, column_named, key
+from .parse.columns import column_named
 from .parse.missing import missing_codes
 from .parse.table import NoHeaderError, as_csv, read_table, write_table
-from .parse.values import non_missing, parse_numbers
+from .parse.values import key, non_missing, parse_numbers
 from .reading import SIMULATED, AnyCohort, Cohort, is_simulated, read_source, table_path
 from .source import AnySource, Source, source_digest
 from .time.timing import MAX_AGE, TIME_CAUTION, UNKNOWN_TIME, WHOLE_YEARS

@@ -8,9 +8,10 @@ from ..errors import RefusalError
 from .findings import ROW, Findings, first_few
 from .labels.conversion import CONVERSION, with_conversion
 from .labels.join import with_labels
+from .layouts import ROLES
 from .pairs import REPEAT_OF
-from .parse.columns import DATES, FIRST, key, reserve_unassigned_roles
-from .parse.values import iso_dates
+from .parse.columns import DATES, LEADING_COLUMNS, reserve_unassigned_roles
+from .parse.values import iso_dates, key
 from .source import Source
 from .time.timing import TIME_CAUTION, check_ages, with_time
 from .time.visits import in_visits, warn_of_similar_ids, without_repeated_rows
@@ -20,20 +21,12 @@ MAX_PAIRS = 10_000_000
 
 def canonical(table: pd.DataFrame, source: Source, findings: Findings) -> pd.DataFrame:
     """Check the rows, time and order them, and join their labels. `ROW` stays, as the last column."""
-    findings.problems += [f"{row}: the subject is empty." for row in table[ROW][table.subject == ""]]
-    table = table[table.subject != ""]
-    sizes = table.subject.value_counts()
-    if (sizes * (sizes - 1) // 2).sum() > MAX_PAIRS:
-        raise RefusalError(
-            f"{source} forms over {MAX_PAIRS:,} pairs, the limit: {sizes.index[0]!r} alone has "
-            f"{sizes.iloc[0]} scans. Name the subjects' column with --column subject=NAME."
-        )
-    warn_of_similar_ids(table, findings)
+    table = _with_valid_subjects(table, source, findings)
     # A cell that could not be read is a problem already, and would come up again as a missing time.
     readable = not findings.problems
     unscanned = _visits_without_scan(table, source, findings)
     table = pd.concat([without_repeated_rows(table[~unscanned], findings), table[unscanned]]).sort_index()
-    table = _conversion_in_lower_case(with_time(table, findings, explain=readable))
+    table = _conversion_in_lower_case(with_time(table, findings, name_untimed=readable))
     if "diagnosis" in table and CONVERSION not in table:
         table = with_conversion(table, table, "years", source, findings)
     table = table[~unscanned[table.index]]
@@ -44,16 +37,33 @@ def canonical(table: pd.DataFrame, source: Source, findings: Findings) -> pd.Dat
     check_ages(table, findings)
     if source.horizon and not findings.problems and not any(n.startswith(CONVERSION) for n in findings.notes):
         raise RefusalError(
-            f"--horizon has no effect. It needs a table with no {CONVERSION} column, or --labels, with a timed "
-            "diagnosis of CN, MCI or dementia at each visit, which changes in at least one subject."
+            f"--horizon has no effect. It needs a table with no {CONVERSION} column, or --labels, with a "
+            "timed diagnosis of CN, MCI or dementia at each visit, which changes in at least one subject."
         )
-    marks = [name for name in (REPEAT_OF, TIME_CAUTION) if (table[name] != "").any()]
-    table = reserve_unassigned_roles(
-        table.assign(**{name: iso_dates(table[name]) for name in table.filter(DATES)})
-    )
-    first = [*FIRST, *table.filter(["age"])]
+    table = table.assign(**{name: iso_dates(table[name]) for name in table.filter(DATES)})
+    return _in_column_order(reserve_unassigned_roles(table, ROLES)).reset_index(drop=True)
+
+
+def _with_valid_subjects(table: pd.DataFrame, source: Source, findings: Findings) -> pd.DataFrame:
+    """Drop the rows without a subject, and refuse a column of subjects that would form too many pairs."""
+    findings.problems += [f"{row}: the subject is empty." for row in table[ROW][table.subject == ""]]
+    table = table[table.subject != ""]
+    sizes = table.subject.value_counts()
+    if (sizes * (sizes - 1) // 2).sum() > MAX_PAIRS:
+        raise RefusalError(
+            f"{source} forms over {MAX_PAIRS:,} pairs, the limit: {sizes.index[0]!r} alone has "
+            f"{sizes.iloc[0]} scans. Name the subjects' column with --column subject=NAME."
+        )
+    warn_of_similar_ids(table, findings)
+    return table
+
+
+def _in_column_order(table: pd.DataFrame) -> pd.DataFrame:
+    """Put `LEADING_COLUMNS` and `age` first, and lne's own marks last unless they are empty."""
+    first = [*LEADING_COLUMNS, *table.filter(["age"])]
     others = [name for name in table if name not in (*first, REPEAT_OF, TIME_CAUTION, ROW)]
-    return table[[*first, *others, *marks, ROW]].reset_index(drop=True)
+    marks = [name for name in (REPEAT_OF, TIME_CAUTION) if (table[name] != "").any()]
+    return table[[*first, *others, *marks, ROW]]
 
 
 def _conversion_in_lower_case(table: pd.DataFrame) -> pd.DataFrame:
@@ -63,7 +73,7 @@ def _conversion_in_lower_case(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _visits_without_scan(table: pd.DataFrame, source: Source, findings: Findings) -> pd.Series:
-    """ADNIMERGE has a row for every visit, and a scan ID only where there was a scan."""
+    """Mark the rows that lack the scan ID which others have: a clinical table lists every visit."""
     if source.images is None or "scan_id" not in table or (table.scan_id == "").all():
         return pd.Series(False, table.index)
     unscanned = (table.scan_id == "") & (table.image == "")

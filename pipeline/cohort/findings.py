@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import pandas as pd
+
 from ..errors import RefusalError
 
 ROW = "_row"
@@ -31,21 +33,23 @@ class Findings:
         self, column: object, rows: Iterable[str], cells: Iterable[str], *, is_time: bool = True
     ) -> None:
         """Record that these `cells` of a column are missing-value codes."""
-        found = dict(zip(rows, cells, strict=True))
+        coded = dict(zip(rows, cells, strict=True))
         if is_time:
-            self.codes |= {row: f"{column} {cell}" for row, cell in found.items()}
-        if found:
+            self.codes |= {row: f"{column} {cell}" for row, cell in coded.items()}
+        if coded:
             self.notes.append(
-                f"{len(found)} cells of {column} hold a missing-value code, and count as empty: "
-                f"{first_few((f'{cell} in {row}' for row, cell in found.items()), 3)}."
+                f"{len(coded)} cells of {column} hold a missing-value code, and count as empty: "
+                f"{first_few((f'{cell} in {row}' for row, cell in coded.items()), 3)}."
             )
 
     def refuse_problems(self, source: object, shown: int | None = None) -> None:
+        """Raise a `RefusalError` that lists the first `shown` problems, if there are any."""
         if self.problems:
             raise RefusalError("\n  ".join([f"{source} cannot be used:", *capped(self.problems, shown)]))
 
 
 def capped(lines: list[str], shown: int | None) -> list[str]:
+    """Return the first `shown` lines and one that counts the rest, or all if `shown` is None."""
     if shown is None or len(lines) <= shown:
         return lines
     return [*lines[:shown], f"and {len(lines) - shown} more, which `lne cohort` lists."]
@@ -56,3 +60,15 @@ def first_few(items: Iterable[object], shown: int = 5) -> str:
     items = list(items)
     rest = f" and {len(items) - shown} more" if len(items) > shown else ""
     return ", ".join(map(str, items[:shown])) + rest
+
+
+def repeated_rows(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """Return the rows that agree in `columns` with an earlier row.
+
+    They gain `_rows`, such as `row 2 and row 5`, and `_first_subject`, the subject of the earliest such row.
+    """
+    alike = table[table.duplicated(columns, keep=False)]
+    groups = alike.groupby(columns, dropna=False)
+    first = groups[[ROW, "subject"]].transform("first")
+    alike = alike.assign(_rows=first[ROW] + " and " + alike[ROW], _first_subject=first.subject)
+    return alike[groups.cumcount() > 0]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ...bundles import PACKAGED
 from .labels.conversion import CONVERSION
-from .parse.values import non_missing
+from .parse.values import as_text, first_filled, non_missing
 from .scanners import SCANNER_COLUMNS, scanner_changed
 from .time.timing import DAYS_PER_YEAR
 
@@ -22,14 +22,10 @@ MIN_INTERVAL_DAYS: float = json.loads((PACKAGED / "configs/train.json").read_byt
 SHORT, SCANNER_CHANGE, APART = "short interval", "scanner change", "preprocessed apart"
 
 
-def _as_text(scans: pd.DataFrame) -> pd.DataFrame:
-    return scans.reindex(columns=PAIRING_COLUMNS).drop(columns="years").astype(object).fillna("").astype(str)
-
-
 def is_repeat(scans: pd.DataFrame) -> pd.Series:
     """Tell which rows are a visit's second or later scan."""
-    text = _as_text(scans)
-    visit = text[REPEAT_OF].where(text[REPEAT_OF] != "", text.session)
+    text = as_text(scans.reindex(columns=["subject", "session", REPEAT_OF]))
+    visit = first_filled(text[REPEAT_OF], text.session)
     return (visit != "") & text.assign(visit=visit).duplicated(["subject", "visit"])
 
 
@@ -43,13 +39,10 @@ def pairs_of(
         `SCANNER_CHANGE` or `APART`. Subjects keep their order, and their pairs are in order of time.
     """
     scans = scans.reindex(columns=PAIRING_COLUMNS).reset_index(drop=True)
-    text = _as_text(scans)
+    text = as_text(scans[[ALIGNMENT, *SCANNER_COLUMNS]])
     visits = pd.DataFrame({"person": pd.factorize(scans.subject)[0], "years": scans.years.astype(float)})
     visits = visits[~is_repeat(scans)].dropna().sort_values(["person", "years"], kind="stable")
-
-    later = visits.groupby("person").cumcount(ascending=False).to_numpy()
-    early = np.repeat(np.arange(len(visits)), later)
-    late = early + 1 + np.arange(len(early)) - np.repeat(later.cumsum() - later, later)
+    early, late = _with_each_later(visits.groupby("person").cumcount(ascending=False).to_numpy())
     first, second = visits.index.to_numpy()[early], visits.index.to_numpy()[late]
     interval = visits.years.to_numpy()[late] - visits.years.to_numpy()[early]
 
@@ -64,6 +57,13 @@ def pairs_of(
     return pairs[interval > 0].reset_index(drop=True)
 
 
+def _with_each_later(later_visits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the positions (i, j) that pair each visit i with the `later_visits[i]` visits after it."""
+    early = np.repeat(np.arange(len(later_visits)), later_visits)
+    first_pair = later_visits.cumsum() - later_visits
+    return early, early + 1 + np.arange(len(early)) - first_pair[early]
+
+
 def forecast_pairs(scans: pd.DataFrame) -> pd.DataFrame:
     """Return the pairs whose scans both have a `conversion` label, each subject's earliest first.
 
@@ -71,13 +71,14 @@ def forecast_pairs(scans: pd.DataFrame) -> pd.DataFrame:
     give the outcome away.
     """
     labels = scans.reindex(columns=[CONVERSION]).reset_index(drop=True)[CONVERSION]
-    labelled = non_missing(labels.astype(object).fillna("").astype(str)).index
+    labelled = non_missing(as_text(labels)).index
     pairs = pairs_of(scans).query("left_out == ''").drop(columns="left_out")
     pairs = pairs[pairs["first"].isin(labelled) & pairs.second.isin(labelled)]
     return pairs.sort_values(["second", "first"], ignore_index=True)
 
 
 def left_out_phrase(pairs: pd.DataFrame, min_interval_days: float = MIN_INTERVAL_DAYS) -> str:
+    """Count the rows of `pairs_of` that are left out, by cause, as part of a sentence."""
     short, changed, apart = ((pairs.left_out == fault).sum() for fault in (SHORT, SCANNER_CHANGE, APART))
     phrase = (
         f"{short} pairs under {min_interval_days:g} days apart, and "

@@ -1,6 +1,7 @@
-"""Reading any SOURCE: a table, a folder or one image."""
+"""Reading any SOURCE, be it a table, a folder or one image, into a `Cohort`."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,18 +10,21 @@ import pandas as pd
 from ..errors import RefusalError
 from ..store import MANIFEST, read_manifest
 from .canonical import canonical
+from .files.diffusion import GRADIENTS, with_gradients
+from .files.metadata import Metadata
+from .files.names import IMAGE_SUFFIX, is_dicom
 from .findings import ROW, Findings
-from .layouts.adni import read_layout
-from .layouts.devices import with_datasets_scanners, with_listed_serials, with_scanners
-from .layouts.dicom import dicom_headers, with_study_dates
-from .layouts.diffusion import with_gradients
-from .layouts.folders import read_folder, with_unknown_times
-from .layouts.images import with_images
-from .layouts.names import IMAGE_SUFFIX, is_dicom
+from .folders import read_folder, with_unknown_times
+from .images import with_images
+from .layouts import ROLES, read_subject_table
+from .layouts.bids import with_dataset_scanners
 from .pairs import FORECAST_IMAGE
 from .parse.columns import Choices
-from .parse.values import stated
+from .parse.values import day_of, stated
+from .scanners import with_listed_serials, with_scanners
 from .source import AnySource, Source
+from .time.codes import without_time_codes
+from .time.timing import has_time
 
 PROBLEMS_SHOWN = 20
 SIMULATED = "a simulated cohort"
@@ -33,6 +37,16 @@ class Cohort:
 
     Attributes:
         scans: the canonical table, as `read_source` returns it.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     _ = Path(folder, "cohort.csv").write_text("subject,image,age\\nA,a.nii,70.5\\nA,b.nii,72.0")
+        ...     cohort = Cohort.of(folder)
+        >>> cohort.scans.years.tolist()
+        [0.0, 1.5]
+        >>> Cohort.of(cohort) is cohort
+        True
     """
 
     source: Source
@@ -51,10 +65,24 @@ AnyCohort = AnySource | Cohort
 
 
 def read_source(source: AnySource) -> pd.DataFrame:
-    """Return the canonical table. `image` and `mask` are absolute, times and ages numbers, the rest text.
+    """Return the canonical table: a row a scan, sorted by subject and time.
+
+    It starts with `subject`, `session`, the absolute `image`, and `years` since the subject's first scan.
+    Times and ages are numbers, and the rest is text.
 
     Raises:
         RefusalError: with the problems and their rows. A missing image is none: that scan fails alone.
+
+    Example:
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as folder:
+        ...     table = Path(folder, "visits.csv")
+        ...     _ = table.write_text("Code,file,Scan Date\\n007,b.nii,2024-03-04\\n007,a.nii,2020-03-04")
+        ...     scans = read_source(Source(table, columns={"subject": "Code"}))
+        >>> scans[["subject", "session", "years", "date"]]
+          subject session  years        date
+        0     007       1    0.0  2020-03-04
+        1     007       2    4.0  2024-03-04
     """
     findings = Findings()
     table = examine(Source.of(source), findings)
@@ -62,9 +90,39 @@ def read_source(source: AnySource) -> pd.DataFrame:
     return table.drop(columns=ROW)
 
 
-def path_columns(table: pd.DataFrame, source: AnySource) -> list[str]:
-    diffusion = ["bval", "bvec", "t1w"] if Source.of(source).scan_kind.is_series else []
-    return list(table.filter(["image", "mask", FORECAST_IMAGE, *diffusion]))
+def examine(source: Source, findings: Findings, *, need_images: bool = True) -> pd.DataFrame:
+    """Return the canonical table with `ROW`. It can be trusted only if `findings` gained no problem."""
+    choices = Choices(ROLES, source.columns, source.date_order, source.encoding, source.scan_kind)
+    if source.images is not None and not Path(source.images).is_dir():
+        raise RefusalError(f"--images {source.images} is not a folder.")
+    if source.pattern is not None and source.images is None:
+        raise RefusalError("--pattern needs --images, the folder to look in.")
+    path = table_path(source)
+    if path is not None:
+        table = _read_scan_table(path, source, choices, findings, need_images)
+        folder = Path(source.images or path.resolve().parent)
+    elif source.images is not None:
+        raise RefusalError(f"--images goes with a table, and {source} is none.")
+    else:
+        table = read_folder(Path(source), choices, findings, need_images)
+        folder = Path(source) if Path(source).is_dir() else Path(source).parent
+    start = str(folder.resolve())
+    for name in path_columns(table, source):
+        table[name] = pd.Series(
+            [_absolute(start, cell) for cell in table[name].tolist()], table.index, dtype=str
+        )
+
+    metadata = Metadata(findings, read_dicom=need_images)
+    if source.scan_kind.is_series:
+        table = with_gradients(table, metadata)
+    table = with_listed_serials(table)
+    if "date" not in source.columns and "date" not in table and not has_time(table).any():
+        table = _with_dicom_dates(table, metadata, findings)
+    if path is None:
+        table = with_unknown_times(with_scanners(table, metadata, source.columns), findings)
+    elif need_images:
+        table = with_scanners(with_dataset_scanners(table, choices, findings), metadata, source.columns)
+    return canonical(table, source, findings)
 
 
 def table_path(source: Source) -> Path | None:
@@ -72,9 +130,9 @@ def table_path(source: Source) -> Path | None:
     path = Path(source)
     if not path.exists():
         raise RefusalError(f"{source} does not exist.")
+    if is_dicom(path):
+        raise RefusalError(f"{source} is one DICOM file. Name the folder of its series.")
     if path.is_file():
-        if is_dicom(path):
-            raise RefusalError(f"{source} is one DICOM file. Name the folder of its series.")
         return None if IMAGE_SUFFIX.search(path.name) else path
     if (path / "cohort.csv").is_file():
         return path / "cohort.csv"
@@ -84,57 +142,24 @@ def table_path(source: Source) -> Path | None:
 
 
 def is_simulated(source: AnySource) -> bool:
+    """Tell whether `lne simulate` wrote the folder that a source's table lies in."""
     table = table_path(Source.of(source))
-    try:
+    with suppress(RefusalError):
         return table is not None and read_manifest(table.parent, SIMULATED) is not None
-    except RefusalError:
-        return False
+    return False
 
 
-def examine(source: Source, findings: Findings, *, need_images: bool = True) -> pd.DataFrame:
-    """Return the canonical table with `ROW`. It can be trusted only if `findings` gained no problem."""
-    choices = Choices(source.columns, source.date_order, modality=source.scan_kind, encoding=source.encoding)
-    choices.check()
-    if source.images is not None and not Path(source.images).is_dir():
-        raise RefusalError(f"--images {source.images} is not a folder.")
-    if source.pattern is not None and source.images is None:
-        raise RefusalError("--pattern needs --images, the folder to look in.")
-    if (path := table_path(source)) is not None:
-        table, folder = _from_table(path, source, choices, findings, need_images)
-    elif source.images is not None:
-        raise RefusalError(f"--images goes with a table, and {source} is none.")
-    else:
-        table = read_folder(Path(source), choices, findings, need_images=need_images)
-        folder = Path(source) if Path(source).is_dir() else Path(source).parent
-    start = str(folder.resolve())
-    for name in path_columns(table, source):
-        paths = [cell and _absolute(start, cell) for cell in table[name].tolist()]
-        table[name] = pd.Series(paths, table.index, dtype=str)
-    if source.scan_kind.is_series:
-        table = with_gradients(table, findings)
-    table = with_listed_serials(table)
-    headers = dicom_headers(table.image) if need_images else {}
-    if "date" not in source.columns:
-        table = with_study_dates(table, headers, findings)
-    if path and need_images:
-        table = with_datasets_scanners(table, choices, findings)
-    if need_images or not path:
-        table = with_scanners(table, headers, choices, findings)
-    return canonical(table if path else with_unknown_times(table, findings), source, findings)
+def path_columns(table: pd.DataFrame, source: AnySource) -> list[str]:
+    """Return the names of the table's columns that hold paths."""
+    diffusion = [*GRADIENTS, "t1w"] if Source.of(source).scan_kind.is_series else []
+    return list(table.filter(["image", "mask", FORECAST_IMAGE, *diffusion]))
 
 
-def _absolute(start: str, cell: str) -> str:
-    path = os.path.join(start, os.path.expanduser(cell.replace("\\", "/")))  # noqa: PTH111, PTH118
-    # After a linked folder, `..` leads elsewhere than it seems to.
-    folder, name = os.path.split(path)
-    return os.path.normpath(f"{os.path.realpath(folder)}/{name}" if ".." in cell else path)
-
-
-def _from_table(
+def _read_scan_table(
     path: Path, source: Source, choices: Choices, findings: Findings, need_images: bool
-) -> tuple[pd.DataFrame, Path]:
-    """Return the rows, and the folder that their paths start from."""
-    table = read_layout(path, choices, findings, source.sheet)
+) -> pd.DataFrame:
+    """Return a table's rows, each with `session` and `image`, which may be empty."""
+    table = read_subject_table(path, choices, findings, source.sheet)
     if table.empty:
         findings.refuse_problems(path, PROBLEMS_SHOWN)
         raise RefusalError(f"{path} lists no scans.")
@@ -143,10 +168,30 @@ def _from_table(
     table["session"] = table.get("session", "")
     has_paths = "image" in table and (table.image != "").any() and source.pattern is None
     if source.images is not None and not has_paths:
-        table = with_images(table, source, findings)
-    elif "image" not in table and need_images:
+        return with_images(table, source, findings)
+    if "image" not in table and need_images:
         raise RefusalError(
             f"{path} has no column 'image'. Name the one with paths with --column image=NAME, or the scans' "
             "folder with --images DIR. `lne cohort --no-images` checks the table alone."
         )
-    return table.assign(image=table.get("image", "")), Path(source.images or path.resolve().parent)
+    return table.assign(image=table.get("image", ""))
+
+
+def _absolute(start: str, cell: str) -> str:
+    """Return a cell's path as seen from the folder `start`. An empty cell stays empty."""
+    if not cell:
+        return ""
+    path = os.path.join(start, os.path.expanduser(cell.replace("\\", "/")))  # noqa: PTH111, PTH118
+    # After a linked folder, `..` leads elsewhere than it seems to.
+    folder, name = os.path.split(path)
+    return os.path.normpath(f"{os.path.realpath(folder)}/{name}" if ".." in cell else path)
+
+
+def _with_dicom_dates(table: pd.DataFrame, metadata: Metadata, findings: Findings) -> pd.DataFrame:
+    """Add `date` from the DICOM headers, if any has one."""
+    written = table.image.map(lambda image: metadata.header(image).get("StudyDate"))
+    dates = written.map(day_of, na_action="ignore").astype(float)
+    if dates.isna().all():
+        return table
+    findings.notes.append("The date is that of the DICOM headers.")
+    return without_time_codes(table.assign(date=dates), findings)

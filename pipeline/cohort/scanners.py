@@ -1,17 +1,23 @@
-"""Naming a scan's scanner without its serial number, and telling whether two scans' scanners differ."""
+"""Each scan's scanner: gathering it, naming it without its serial number, and telling two apart."""
 
 import re
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..store import digest
-from .parse.values import stated
+from .files.metadata import Metadata
+from .parse.values import as_text, first_filled, key, stated
 
+SCANNER_ROLES = ["scanner", "field_strength"]
 DEVICE_COLUMNS = ["device_maker", "device_model", "device_hash"]
 """What a scan's sidecar or DICOM header says of its scanner. The hash is of the serial number."""
-SCANNER_COLUMNS = ["scanner", "field_strength", *DEVICE_COLUMNS]
-SERIAL_NAMES = ("deviceserialnumber", "deviceserial", "scannerserialnumber", "scannerserial")
+SCANNER_COLUMNS = [*SCANNER_ROLES, *DEVICE_COLUMNS]
+_FIELDS = ["Manufacturer", "ManufacturersModelName", "DeviceSerialNumber", "MagneticFieldStrength"]
+"""The sidecar's fields for `DEVICE_COLUMNS` and for `field_strength`."""
+_SERIAL_NAMES = ("deviceserialnumber", "deviceserial", "scannerserialnumber", "scannerserial")
 _GAUSS_PER_TESLA = 10_000
 _STRONGEST_TESLA = 21
 _MAKER = re.compile(
@@ -22,11 +28,11 @@ _HASH = r"#[0-9a-f]{6}"
 _SERIAL_AT_END = re.compile(r"(?<= )(\d{4,}|(\S*?\d){5}\S*)$")
 
 
-def known(cells: pd.Series) -> pd.Series:
-    """Return a column about scanners with each way of saying nothing as an empty cell."""
-    kept = stated(cells.drop_duplicates())
-    blank = kept.str.fullmatch(r"unknown|anonym\w*|removed|-\d+(\.0)?|\?+", case=False)
-    return cells.where(cells.isin(kept[~blank]), "")
+def without_placeholders(cells: pd.Series) -> pd.Series:
+    """Return a column about scanners with `unknown`, `anonymised`, -4 and the like as empty cells."""
+    values = stated(cells.drop_duplicates())
+    placeholder = values.str.fullmatch(r"unknown|anonym\w*|removed|-\d+(\.0)?|\?+", case=False)
+    return cells.where(cells.isin(values[~placeholder]), "")
 
 
 def serial_hash(serial: str) -> str:
@@ -34,21 +40,90 @@ def serial_hash(serial: str) -> str:
     if re.fullmatch(_HASH, serial):
         return serial
     number = serial.removesuffix(".0").lstrip("0").casefold()
-    return number and f"#{digest(number)[:6]}"
+    return f"#{digest(number)[:6]}" if number else ""
 
 
 def without_serials(names: pd.Series) -> pd.Series:
     """Return scanners' names with a hash for the serial number in the likes of `Siemens Prisma 67060`."""
-    names = known(names)
-    makers = [name for name in names.unique() if _MAKER.match(name.casefold().replace("_", " "))]
-    hashed = {name: _SERIAL_AT_END.sub(lambda found: serial_hash(found[0]), name).strip() for name in makers}
+    names = without_placeholders(names)
+    by_maker = [name for name in names.unique() if _MAKER.match(name.casefold().replace("_", " "))]
+    hashed = {
+        name: _SERIAL_AT_END.sub(lambda match: serial_hash(match[0]), name).strip() for name in by_maker
+    }
     return names.map(lambda name: hashed.get(name, name)).astype(str)
 
 
-def device_name(scans: pd.DataFrame) -> pd.Series:
+def with_hashed_serials(text: pd.DataFrame) -> pd.DataFrame:
+    """Replace the serial numbers in a column such as `DeviceSerialNumber` with their hashes."""
+    names = [name for name in text if key(name) in _SERIAL_NAMES]
+    return text.assign(
+        **{name: without_placeholders(text[name]).map(serial_hash).astype(str) for name in names}
+    )
+
+
+def with_listed_serials(table: pd.DataFrame) -> pd.DataFrame:
+    """Add `device_hash` from the first column that `with_hashed_serials` has hashed."""
+    names = [name for name in table if key(name) in _SERIAL_NAMES]
+    return table.assign(device_hash=table[names[0]]) if names and "device_hash" not in table else table
+
+
+def with_scanners(table: pd.DataFrame, metadata: Metadata, chosen: Mapping[str, str]) -> pd.DataFrame:
+    """Add `SCANNER_COLUMNS` from the source nearest to each scan, except for the roles `chosen` by the user.
+
+    The nearest is its own sidecar or header, then the table, then the sidecars that it inherits.
+    """
+    listed = as_text(table.reindex(columns=SCANNER_COLUMNS))
+    own, inherited = _from_fields(table.image, metadata.own), _from_fields(table.image, metadata.inherited)
+    scanners = first_filled(own, listed, inherited)
+    if chosen.get("field_strength"):
+        scanners["field_strength"] = listed.field_strength
+    if "scanner" not in chosen:
+        scanners["scanner"] = _best_name(listed.scanner, _device_name(scanners), table.subject)
+    declined = {role for role, name in chosen.items() if not name}
+    if "scanner" in declined:
+        declined.update(DEVICE_COLUMNS)
+    return table.assign(
+        **{name: cells for name, cells in scanners.items() if name not in declined and cells.any()}
+    )
+
+
+def _from_fields(images: pd.Series, read: Callable[[str], Mapping[str, Any]]) -> pd.DataFrame:
+    """Return `SCANNER_COLUMNS` from the fields that `read` gives for each image."""
+    present = images[images != ""]
+    cells = [[str(fields.get(name) or "").strip() for name in _FIELDS] for fields in map(read, present)]
+    table = pd.DataFrame(cells, present.index, [*DEVICE_COLUMNS, "field_strength"], dtype=str)
+    table = table.reindex(images.index, fill_value="").apply(without_placeholders)
+    return table.assign(scanner="", device_hash=table.device_hash.map(serial_hash).astype(str))[
+        SCANNER_COLUMNS
+    ]
+
+
+def _best_name(listed: pd.Series, device: pd.Series, subjects: pd.Series) -> pd.Series:
+    """Return the table's name for each scanner, or the device's where that is missing or cannot be right."""
+    listed_maker, device_maker = _maker(listed), _maker(device)
+    other_maker = (listed_maker != device_maker) & (listed_maker != "") & (device_maker != "")
+    hides_change = _varies(device, subjects) & ~_varies(listed, subjects)
+    return listed.mask(((listed == "") | other_maker | hides_change) & (device != ""), device)
+
+
+def with_scanners_from_labels(scans: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
+    """Fill the gaps in the scans' scanner and field strength from each one's row of `labels`."""
+    device = _device_name(scans.reindex(columns=DEVICE_COLUMNS, fill_value=""))
+    for role in scans.filter(SCANNER_ROLES).columns.intersection(labels.columns):
+        # Labels may tell two scanners of one model apart, which sidecars without a serial number cannot.
+        more_exact = (scans[role] == device) & _varies(labels[role], scans.subject) & (labels[role] != "")
+        scans = scans.assign(**{role: scans[role].mask((scans[role] == "") | more_exact, labels[role])})
+    return scans
+
+
+def _varies(names: pd.Series, subjects: pd.Series) -> pd.Series:
+    """Tell for each row whether its subject has several names that are not empty."""
+    return names.mask(names == "").groupby(subjects).transform("nunique") > 1
+
+
+def _device_name(scans: pd.DataFrame) -> pd.Series:
     """Return `DEVICE_COLUMNS` as one name, such as `Siemens Prisma #3fa2c1`."""
-    maker, model, serial = (scans[name] for name in DEVICE_COLUMNS)
-    return ((maker + " " + model).str.strip() + " " + serial).str.strip()
+    return ((scans.device_maker + " " + scans.device_model).str.strip() + " " + scans.device_hash).str.strip()
 
 
 def scanner_changed(scans: pd.DataFrame, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -56,51 +131,43 @@ def scanner_changed(scans: pd.DataFrame, first: np.ndarray, second: np.ndarray) 
 
     Like is compared with like, and only where both scans state it.
     """
-    kinds = scans[SCANNER_COLUMNS].drop_duplicates()
-    kind = scans.groupby(SCANNER_COLUMNS, sort=False).ngroup().to_numpy()
+    distinct = scans[SCANNER_COLUMNS].drop_duplicates()
+    position = scans.groupby(SCANNER_COLUMNS, sort=False).ngroup().to_numpy()
     changed = np.zeros(len(first), bool)
-    for _, trait in _traits(kinds).items():
-        codes = pd.factorize(trait.mask(trait == ""))[0][kind]
+    for trait in _traits(distinct):
+        codes = pd.factorize(trait.mask(trait == ""))[0][position]
         changed |= (codes[first] != codes[second]) & (codes[first] >= 0) & (codes[second] >= 0)
     return changed
 
 
-def _traits(scans: pd.DataFrame) -> pd.DataFrame:
-    """Return the columns in which any difference is a change of scanner."""
+def _traits(scans: pd.DataFrame) -> list[pd.Series]:
+    """Return the table's name, the maker, the model, the serial number and the field strength."""
     names = without_serials(scans.scanner)
-    own_name = _model(names.str.replace(_HASH, "", regex=True))
-    # A name that starts with a maker is worded as headers are. Any other may be a site's or a nickname.
-    named_model = own_name.where(maker_in(names) != "", "")
-    return pd.DataFrame(
-        {
-            "name": own_name.where(names != device_name(scans), ""),
-            "maker": _first(maker_in(scans.device_maker), _model(scans.device_maker), maker_in(names)),
-            "model": _first(_model(scans.device_model), named_model),
-            "serial": _first(scans.device_hash, names.str.extract(f"({_HASH})")[0].fillna("")),
-            "field": _half_teslas(scans.field_strength),
-        }
-    )
-
-
-def _first(*columns: pd.Series) -> pd.Series:
-    """Return each row's first cell that is not empty."""
-    return columns[0] if len(columns) == 1 else columns[0].where(columns[0] != "", _first(*columns[1:]))
+    plain_name = _without_maker(names.str.replace(_HASH, "", regex=True))
+    return [
+        plain_name.where(names != _device_name(scans), ""),
+        first_filled(_maker(scans.device_maker), _without_maker(scans.device_maker), _maker(names)),
+        # A name that starts with a maker is worded as headers are. Any other may be a site's or a nickname.
+        first_filled(_without_maker(scans.device_model), plain_name.where(_maker(names) != "", "")),
+        first_filled(scans.device_hash, names.str.extract(f"({_HASH})")[0].fillna("")),
+        _half_teslas(scans.field_strength),
+    ]
 
 
 def _words(names: pd.Series) -> pd.Series:
     return names.str.casefold().str.replace("_", " ").str.replace("general electric", "ge")
 
 
-def maker_in(names: pd.Series) -> pd.Series:
+def _maker(names: pd.Series) -> pd.Series:
     return _words(names).str.extract(_MAKER)[0].fillna("")
 
 
-def _model(names: pd.Series) -> pd.Series:
+def _without_maker(names: pd.Series) -> pd.Series:
     return _words(names).str.replace(_MAKER, "", regex=True).str.replace(r"\s|magnetom", "", regex=True)
 
 
 def _half_teslas(cells: pd.Series) -> pd.Series:
-    """`3T`, `3.0 Tesla MRI`, Siemens' 2.89 and GE's 30000 are one field strength. 0 and 999 are none."""
-    number = known(cells).str.replace(",", ".").str.extract(r"(\d+\.?\d*)")[0].astype(float)
+    """Return field strengths in half teslas: 6 for `3T`, Siemens' 2.89 and GE's 30000; NaN for 0 and 999."""
+    number = without_placeholders(cells).str.replace(",", ".").str.extract(r"(\d+\.?\d*)")[0].astype(float)
     tesla = number.mask(number >= _GAUSS_PER_TESLA / 2, number / _GAUSS_PER_TESLA)
     return (2 * tesla).round().where((tesla > 0) & (tesla <= _STRONGEST_TESLA) & (number != 9999))

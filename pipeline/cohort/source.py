@@ -19,6 +19,11 @@ class Source(os.PathLike):
 
     Attributes:
         columns: the column for a role, such as `{"subject": "PTID"}`. An empty name means none.
+
+    Example:
+        >>> source = Source("visits.xlsx", images="scans", columns={"subject": "Code"})
+        >>> Path(source).suffix, source.scan_kind.adjective
+        ('.xlsx', 'T1-weighted')
     """
 
     path: str | Path
@@ -37,6 +42,7 @@ class Source(os.PathLike):
 
     @classmethod
     def of(cls, source: "AnySource") -> "Source":
+        """Return a source as it is, and a path as a source with the default options."""
         return source if isinstance(source, Source) else cls(Path(source))
 
     @property
@@ -64,6 +70,5 @@ def source_digest(source: AnySource) -> str:
     source = Source.of(source)
     table = Path(source) / "cohort.csv"
     paths = {"path": table if table.is_file() else source, "images": source.images, "labels": source.labels}
-    return options_digest(
-        vars(source) | {name: path and str(Path(path).resolve()) for name, path in paths.items()}
-    )
+    resolved = {name: str(Path(path).resolve()) for name, path in paths.items() if path}
+    return options_digest(vars(source) | resolved)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from lne.pipeline.cohort import ROW, copies, image_digest
-from lne.pipeline.cohort import identity as content
+from lne.pipeline.cohort.files import identity as content
 
 AFFINE = np.diag([2.0, 2.0, 2.0, 1.0])
 

@@ -19,63 +19,64 @@ def with_conversion(
 
     Args:
         history: `subject`, `diagnosis`, `ROW` and, if known, `clock` for every visit, with or without a scan.
-        clock: a time column of both tables.
+        clock: a time column of both tables: `years`, `days` or `date`.
     """
-    unit = 1 if clock == "years" else DAYS_PER_YEAR
-    diagnosed = history.assign(stage=stages(history.diagnosis), when=history[clock] / unit).dropna(
-        subset="stage"
-    )
-    unclear = _not_understood(diagnosed, findings)
-    visits = diagnosed[diagnosed.stage != NOT_UNDERSTOOD]
+    per_year = 1 if clock == "years" else DAYS_PER_YEAR
+    visits = history.assign(stage=stages(history.diagnosis), when=history[clock] / per_year)
+    visits = visits.dropna(subset="stage")
+    _warn_of_unclear_diagnoses(visits, findings)
+    clear = visits[visits.stage != NOT_UNDERSTOOD]
     # A diagnosis that never changes in anyone is the group at enrolment, which tells nothing of stability.
-    if not (visits.stage == MCI).any() or not (visits.groupby("subject").stage.nunique() > 1).any():
+    if not (clear.stage == MCI).any() or not (clear.groupby("subject").stage.nunique() > 1).any():
         return scans
-    horizon, slack = source.horizon or HORIZON_YEARS, source.label_window / DAYS_PER_YEAR
+    horizon = source.horizon or HORIZON_YEARS
+    course = _courses(visits, horizon, source.label_window / DAYS_PER_YEAR)
+    course = course.reindex(scans.subject).set_axis(scans.index)
+    stage, when = stages(scans.diagnosis), scans[clock] / per_year
+    during_mci = (stage == MCI) | (stage.isna() & when.between(course.first_mci, course.last_mci))
+    label = course.label.where(during_mci & ~(when >= course.converted)).fillna("").astype(str)
 
-    def when(stage: int, which: str) -> pd.Series:
-        return scans.subject.map(visits[visits.stage == stage].groupby("subject").when.agg(which)).astype(
-            float
-        )
-
-    start, last_mci, converted = when(MCI, "min"), when(MCI, "max"), when(DEMENTIA, "min")
-    reverted = (when(NORMAL, "max") > start) | (last_mci >= converted)
-    progressive = converted - start <= horizon + slack
-    # A visit without a time may have been the one at which the subject converted or recovered.
-    undated = visits.subject[visits.when.isna() & (visits.stage != MCI)]
-    stable = converted.isna() & (last_mci - start >= horizon - slack) & ~scans.subject.isin(undated)
-    first_unclear = scans.subject.map(unclear.when.fillna(-np.inf).groupby(unclear.subject).min()).astype(
-        float
-    )
-    understood = first_unclear.isna() | (first_unclear >= converted)
-    own, now = stages(scans.diagnosis), scans[clock] / unit
-    during = ((own == MCI) | (own.isna() & now.between(start, last_mci))) & ~(now >= converted)
-    during &= ~reverted & understood
-    label = (
-        pd.Series("", scans.index, dtype=str).mask(during & progressive, "pMCI").mask(during & stable, "sMCI")
-    )
-
-    count = scans.subject.groupby(label).nunique()
-    rest = scans.subject[start.notna()].nunique() - count.get("pMCI", 0) - count.get("sMCI", 0)
+    progressive, stable = (scans.subject[label == name].nunique() for name in ("pMCI", "sMCI"))
+    unlabelled = scans.subject[course.first_mci.notna()].nunique() - progressive - stable
     findings.notes.append(
-        f"{CONVERSION}, with a horizon of {horizon:g} years: {count.get('pMCI', 0)} subjects are pMCI and "
-        f"{count.get('sMCI', 0)} sMCI. {rest} others with MCI have no label: they were followed too briefly, "
-        "converted later, reverted, have a diagnosis that is undated or not understood, or have no scan "
-        "during MCI. Nor has a scan after conversion."
+        f"{CONVERSION}, with a horizon of {horizon:g} years: {progressive} subjects are pMCI and {stable} "
+        f"sMCI. {unlabelled} others with MCI have no label: they were followed too briefly, converted later, "
+        "reverted, have a diagnosis that is undated or not understood, or have no scan during MCI. Nor has a "
+        "scan after conversion."
     )
     return set_aside(scans, [CONVERSION]).assign(**{CONVERSION: label})
 
 
-def _not_understood(visits: pd.DataFrame, findings: Findings) -> pd.DataFrame:
-    """Return the visits whose diagnosis is not understood, and name those that interrupt a known course."""
-    unclear = visits.stage == NOT_UNDERSTOOD
-    named = visits[unclear & visits.subject.isin(visits.subject[~unclear])]
-    if len(named):
-        first = named.drop_duplicates("diagnosis")
-        words = first_few(
-            (f"{word!r} ({row})" for word, row in zip(first.diagnosis, first[ROW], strict=True)), 12
-        )
+def _courses(visits: pd.DataFrame, horizon: float, slack: float) -> pd.DataFrame:
+    """Return each subject's `label`, and the times of `first_mci`, `last_mci` and `converted`, in years."""
+
+    def time_of(stage: int, first_or_last: str, when: pd.Series = visits.when) -> pd.Series:
+        return when.where(visits.stage == stage).groupby(visits.subject).agg(first_or_last)
+
+    first_mci, last_mci, converted = time_of(MCI, "min"), time_of(MCI, "max"), time_of(DEMENTIA, "min")
+    reverted = (time_of(NORMAL, "max") > first_mci) | (last_mci >= converted)
+    first_unclear = time_of(NOT_UNDERSTOOD, "min", visits.when.fillna(-np.inf))
+    certain = ~reverted & (first_unclear.isna() | (first_unclear >= converted))
+    # A visit without a time may have been the one at which the subject converted or recovered.
+    undated = (visits.when.isna() & visits.stage.isin([NORMAL, DEMENTIA])).groupby(visits.subject).any()
+    progressive = converted - first_mci <= horizon + slack
+    stable = converted.isna() & (last_mci - first_mci >= horizon - slack) & ~undated
+    label = np.select([certain & progressive, certain & stable], ["pMCI", "sMCI"], "")
+    return pd.DataFrame(
+        {"label": label, "first_mci": first_mci, "last_mci": last_mci, "converted": converted}
+    )
+
+
+def _warn_of_unclear_diagnoses(visits: pd.DataFrame, findings: Findings) -> None:
+    """Name the diagnoses that are not understood, in subjects who also have one that is."""
+    is_unclear = visits.stage == NOT_UNDERSTOOD
+    unclear = visits[is_unclear & visits.subject.isin(visits.subject[~is_unclear])]
+    if len(unclear):
+        words = [
+            f"{word!r} ({row})" for word, row in unclear.groupby("diagnosis", sort=False)[ROW].first().items()
+        ]
         findings.warnings.append(
-            f"These diagnoses are not understood: {words}. Their {named.subject.nunique()} subjects get no "
-            f"{CONVERSION} label, unless they had converted before. Write CN, MCI or dementia, or empty the cell."
+            f"These diagnoses are not understood: {first_few(words, 12)}. Their {unclear.subject.nunique()} "
+            f"subjects get no {CONVERSION} label, unless they had converted before. Write CN, MCI or "
+            "dementia, or empty the cell."
         )
-    return visits[unclear]

@@ -4,8 +4,7 @@ import re
 
 import pandas as pd
 
-from ..parse.columns import key
-from ..parse.values import non_missing
+from ..parse.values import key, non_missing
 
 NOT_UNDERSTOOD, NORMAL, MCI, DEMENTIA = -1, 0, 1, 2
 _ALZHEIMER = "(ad|alzheimers?(disease)?)"
@@ -25,11 +24,11 @@ _CHANGE = re.compile(r"(?:(?:stable|conversion|reversion):)?(?:(?P<before>.+)(?<
 
 def stages(diagnoses: pd.Series) -> pd.Series:
     """Return each diagnosis's stage, `NOT_UNDERSTOOD` for other words, and NaN where there is none."""
-    return diagnoses.map({each: _stage(each) for each in non_missing(diagnoses).unique()}).astype(float)
+    return diagnoses.map({word: _stage(word) for word in non_missing(diagnoses).unique()}).astype(float)
 
 
 def _stage(diagnosis: str) -> int:
-    """Older ADNI tables write a change as `MCI to Dementia` or `Conversion: MCI to Dementia`."""
+    """Return one diagnosis's stage. Of a change, such as `Conversion: MCI to Dementia`, the last counts."""
     change = _CHANGE.match(diagnosis.casefold())
     if not change or "?" in diagnosis or (change["before"] and _stage(change["before"]) == NOT_UNDERSTOOD):
         return NOT_UNDERSTOOD

@@ -6,128 +6,118 @@ import pandas as pd
 
 from ...errors import RefusalError
 from ..findings import ROW, Findings, first_few
-from ..layouts.adni import read_layout
+from ..layouts import LAYOUTS, ROLES, read_subject_table
 from ..pairs import REPEAT_OF
-from ..parse.columns import DATES, ROLES, Choices, set_aside
-from ..parse.values import iso_dates, non_missing
-from ..scanners import DEVICE_COLUMNS, device_name
+from ..parse.columns import DATES, Choices, set_aside
+from ..parse.values import as_text, first_filled, iso_dates, non_missing
+from ..scanners import SCANNER_ROLES, with_scanners_from_labels
 from ..source import Source
-from ..time.timing import DAYS_PER_YEAR
+from ..time.timing import DAYS_PER_YEAR, years_since_baseline
 from .conversion import with_conversion
+
+_IN_DAYS = ("date", "days")
 
 
 def with_labels(scans: pd.DataFrame, path: Path, source: Source, findings: Findings) -> pd.DataFrame:
     """Add the columns of `path`, by subject and, if it has visits, by the nearest within the window."""
-    choices = Choices(source.label_columns, source.label_date_order, "--label-", encoding=source.encoding)
-    choices.check()
-    labels = read_layout(path, choices, findings, prefix=f"{path.name} ")
+    choices = Choices(
+        ROLES, source.label_columns, source.label_date_order, source.encoding, option="--label-"
+    )
+    history = read_subject_table(path, choices, findings, prefix=f"{path.name} ")
     if findings.problems:
         return scans
-    labels = _of_same_subjects(labels, scans.subject, path)
-    on = _shared_time(scans, labels, choices, path)
+    history = _of_same_subjects(history, scans.subject, path)
+    on = "session" if source.label_columns.get("session") else _shared_clock(scans, history, path)
     keys = ["subject", on] if on else ["subject"]
-    history, labels = labels, _one_row_each(labels.dropna(subset=keys), keys, path, findings)
-    if on in ("date", "days"):
-        joined = _nearest(scans, labels, on, source.label_window)
-        if "diagnosis" in labels:
-            diagnosed = labels.loc[non_missing(labels.diagnosis).index]
-            joined["diagnosis"] = _nearest(scans, diagnosed, on, source.label_window).diagnosis
-        rule = f"by subject and the nearest {on} within {source.label_window} days"
-    else:
-        own = scans[["subject"]].assign(session=scans[REPEAT_OF].where(scans[REPEAT_OF] != "", scans.session))
-        joined = own[keys].merge(labels, how="left", on=keys).set_axis(scans.index)
-        rule = f"by {' and '.join(keys)}"
+    labels = _one_row_a_visit(history.dropna(subset=keys), keys, path, findings)
+    joined, rule = _row_of_each_scan(scans, labels, keys, source.label_window)
     unmatched = scans[ROW][joined[ROW].isna()]
     findings.notes.append(f"{path.name} is joined {rule}, to {len(scans) - len(unmatched)} scans.")
     if len(unmatched):
         findings.warnings.append(
             f"{len(unmatched)} scans have no row in {path.name}: {first_few(unmatched)}."
         )
-
     if "age" not in scans or scans.age.isna().all():
         scans = _with_age(scans, labels, joined, on)
-    scans = set_aside(scans, {"diagnosis"} & set(labels))
-    joined = joined.drop(columns=["subject", ROW]).apply(_as_text)
-    lent = [role for role in ("scanner", "field_strength") if on and role in joined and role not in scans]
-    findings.notes += [f"The {role} is that of the joined visit in {path.name}." for role in lent]
+
+    joined = joined.drop(columns=["subject", ROW])
+    joined = joined.apply(lambda column: iso_dates(column) if column.name in DATES else as_text(column))
+    borrowed = [role for role in SCANNER_ROLES if on and role in joined and role not in scans]
+    findings.notes += [f"The {role} is that of the joined visit in {path.name}." for role in borrowed]
     if on:
-        scans = _with_scanner_gaps_filled(scans, joined.drop(columns=[*source.columns], errors="ignore"))
-    clashing = [n for n in joined if n in scans or (n in ROLES and n not in ("diagnosis", *lent))]
-    joined = set_aside(joined, clashing, "labels_")
-    scans = pd.concat([set_aside(scans, joined), joined], axis=1)
-    if on in ("date", "days") and "diagnosis" in labels:
-        scans = with_conversion(scans, history, on, source, findings)
-    elif on and "diagnosis" in labels:
-        times = scans[["subject", "session", "years"]]
-        history = history[["subject", "session", "diagnosis", ROW]].merge(times, how="left", on=keys)
-        scans = with_conversion(scans, history, "years", source, findings)
-    return scans
-
-
-def _with_scanner_gaps_filled(scans: pd.DataFrame, joined: pd.DataFrame) -> pd.DataFrame:
-    """Take the scanner and the field strength from the labels where the scans' own table has none."""
-    devices = device_name(scans.reindex(columns=DEVICE_COLUMNS, fill_value=""))
-    for role in scans.filter(["scanner", "field_strength"]).columns.intersection(joined.columns):
-        # Labels may tell two scanners of one model apart, which sidecars without a serial number cannot.
-        changes = joined[role].mask(joined[role] == "").groupby(scans.subject).transform("nunique") > 1
-        gap = (scans[role] == "") | ((scans[role] == devices) & changes & (joined[role] != ""))
-        scans = scans.assign(**{role: scans[role].mask(gap, joined[role])})
-    return scans
+        scans = with_scanners_from_labels(scans, joined.drop(columns=[*source.columns], errors="ignore"))
+    scans = _side_by_side(scans, joined, borrowed)
+    if on is None or "diagnosis" not in labels:
+        return scans
+    if on == "session":
+        history = history[[*keys, "diagnosis", ROW]].merge(scans[[*keys, "years"]], how="left", on=keys)
+    return with_conversion(scans, history, "years" if on == "session" else on, source, findings)
 
 
 def _of_same_subjects(labels: pd.DataFrame, subjects: pd.Series, path: Path) -> pd.DataFrame:
-    """Keep the rows of the scans' subjects. They may lack BIDS's `sub-`, or be ADNI's RID."""
+    """Keep the rows of the scans' subjects, with their IDs spelled as the scans' are."""
     ids = subjects.drop_duplicates()
-    bare = ids.str.removeprefix("sub-")
-    rids = bare.str.extract(r"^\d{3}_S_0*(\d+)$")[0]
-    for spelled in (ids, bare, "sub-" + bare, rids):
-        known = spelled.notna()
-        if spelled[known].is_unique and labels.subject.isin(spelled[known]).any():
-            theirs = labels.subject.map(dict(zip(spelled[known], ids[known], strict=True)))
-            return labels.assign(subject=theirs).dropna(subset="subject").astype({"subject": str})
+    for spelling in (ids, *(alias for layout in LAYOUTS for alias in layout.subject_aliases(ids))):
+        id_of = ids.set_axis(spelling)[spelling.notna().to_numpy()]
+        if id_of.index.is_unique and labels.subject.isin(id_of.index).any():
+            labels = labels.assign(subject=labels.subject.map(id_of))
+            return labels.dropna(subset="subject").astype({"subject": str})
     raise RefusalError(
         f"No subject of {path} ({first_few(map(repr, labels.subject.unique()), 2)}) is one of the scans' "
         f"({first_few(map(repr, ids), 2)}). Name the column that has them with --label-column subject=NAME."
     )
 
 
-def _shared_time(scans: pd.DataFrame, labels: pd.DataFrame, choices: Choices, path: Path) -> str | None:
-    """Return the column that matches a scan to a row of labels, or None if those hold for every visit."""
-    if choices.columns.get("session"):
-        return "session"
-    timed = [name for name in ("date", "days") if name in labels and labels[name].notna().any()]
-    for name in timed:
+def _shared_clock(scans: pd.DataFrame, labels: pd.DataFrame, path: Path) -> str | None:
+    """Return `date` or `days` if both tables have it, or None if the labels hold for every visit."""
+    clocks = [name for name in _IN_DAYS if name in labels and labels[name].notna().any()]
+    for name in clocks:
         if name in scans and scans[name].notna().any():
             return name
-    several = labels.drop(columns=ROW).drop_duplicates().subject.duplicated()
-    if timed or several.any():
-        row = labels[ROW][several.idxmax()]
+    later_visit = labels.drop(columns=ROW).drop_duplicates().subject.duplicated()
+    if clocks or later_visit.any():
         raise RefusalError(
-            f"{row}: {path} has visits, but it and the scans do not both have dates. Name them with "
-            "--column date=NAME and --label-column date=NAME. If both use the same visit codes, give "
-            "--label-column session=NAME; if one row holds for every visit, --label-column date=."
+            f"{labels[ROW][later_visit.idxmax()]}: {path} has visits, but it and the scans do not both have "
+            "dates. Name them with --column date=NAME and --label-column date=NAME. If both use the same "
+            "visit codes, give --label-column session=NAME; if one row holds for every visit, "
+            "--label-column date=."
         )
     return None
 
 
-def _one_row_each(labels: pd.DataFrame, keys: list[str], path: Path, findings: Findings) -> pd.DataFrame:
-    """Merge the rows of one visit. A cell on which they differ is left empty."""
-    again = labels.duplicated(keys, keep=False)
-    if not again.any():
+def _one_row_a_visit(labels: pd.DataFrame, keys: list[str], path: Path, findings: Findings) -> pd.DataFrame:
+    """Merge the rows that have the same `keys`. A cell on which they differ is left empty."""
+    repeated = labels.duplicated(keys, keep=False)
+    if not repeated.any():
         return labels
-    groups = labels[again].replace("", None).groupby(keys)
-    differs = (groups.nunique() > 1).assign(**{ROW: False})
+    visits = labels[repeated].replace("", None).groupby(keys)
+    differs = (visits.nunique() > 1).assign(**{ROW: False})
     if differs.any(axis=None):
         findings.warnings.append(
             f"{path.name} has rows of one visit that differ in {first_few(differs.columns[differs.any()])}. "
-            f"Those cells are left empty: {first_few(groups[ROW].first()[differs.any(axis=1)])}."
+            f"Those cells are left empty: {first_few(visits[ROW].first()[differs.any(axis=1)])}."
         )
-    merged = pd.concat([labels[~again], groups.first().mask(differs).reset_index()], ignore_index=True)
+    merged = pd.concat([labels[~repeated], visits.first().mask(differs).reset_index()], ignore_index=True)
     return merged.fillna(dict.fromkeys(labels.select_dtypes(exclude="number"), "")).astype(labels.dtypes)
 
 
+def _row_of_each_scan(
+    scans: pd.DataFrame, labels: pd.DataFrame, keys: list[str], window: int
+) -> tuple[pd.DataFrame, str]:
+    """Return the labels with the index of `scans`, and the rule that they were matched by as a phrase."""
+    on = keys[-1]
+    if on not in _IN_DAYS:
+        visits = scans.assign(session=first_filled(scans[REPEAT_OF], scans.session))[keys]
+        return visits.merge(labels, how="left", on=keys).set_axis(scans.index), f"by {' and '.join(keys)}"
+    joined = _nearest(scans, labels, on, window)
+    if "diagnosis" in labels:
+        diagnosed = labels.loc[non_missing(labels.diagnosis).index]
+        joined["diagnosis"] = _nearest(scans, diagnosed, on, window).diagnosis
+    return joined, f"by subject and the nearest {on} within {window} days"
+
+
 def _nearest(scans: pd.DataFrame, labels: pd.DataFrame, on: str, window: int) -> pd.DataFrame:
-    """Return each scan's row of `labels`; of two that are equally near, the earlier."""
+    """Return each scan's nearest row of `labels` within `window` days; of two such, the earlier."""
     left = scans[["subject"]].assign(_when=scans[on]).dropna().sort_values("_when")
     right = labels.assign(_when=labels[on]).sort_values("_when")
     joined = pd.merge_asof(
@@ -139,11 +129,10 @@ def _nearest(scans: pd.DataFrame, labels: pd.DataFrame, on: str, window: int) ->
 def _with_age(
     scans: pd.DataFrame, labels: pd.DataFrame, joined: pd.DataFrame, on: str | None
 ) -> pd.DataFrame:
-    """Give the scans the ages that the labels imply, if those have a known time."""
-    known = labels.reindex(columns=["age", "baseline_age", "baseline_date", "years", "date", "days"])
-    if on in ("date", "days"):
-        since = ((known.date - known.baseline_date) / DAYS_PER_YEAR).fillna(known.years)
-        born = known[on] / DAYS_PER_YEAR - known.age.fillna(known.baseline_age + since)
+    """Give the scans the ages that the labels imply. An undated age counts only for a single visit."""
+    if on in _IN_DAYS:
+        ages = labels.reindex(columns=["age", "baseline_age"])
+        born = labels[on] / DAYS_PER_YEAR - ages.age.fillna(ages.baseline_age + years_since_baseline(labels))
         age = (scans[on] / DAYS_PER_YEAR - scans.subject.map(born.groupby(labels.subject).median())).round(4)
     else:
         one_visit = (scans[REPEAT_OF] == "").groupby(scans.subject).transform("sum") == 1
@@ -151,5 +140,9 @@ def _with_age(
     return scans.assign(age=age) if age.notna().any() else scans
 
 
-def _as_text(column: pd.Series) -> pd.Series:
-    return iso_dates(column) if column.name in DATES else column.astype(object).fillna("").astype(str)
+def _side_by_side(scans: pd.DataFrame, joined: pd.DataFrame, borrowed: list[str]) -> pd.DataFrame:
+    """Return both tables' columns. Of the labels' roles, only `diagnosis` and those `borrowed` stay roles."""
+    scans = set_aside(scans, joined.filter(["diagnosis"]))
+    taken = {*scans, *ROLES.keys() - {"diagnosis", *borrowed}}
+    joined = set_aside(joined, [name for name in joined if name in taken], "labels_")
+    return pd.concat([set_aside(scans, joined), joined], axis=1)

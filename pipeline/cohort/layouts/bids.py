@@ -1,185 +1,241 @@
-"""What a BIDS folder says of its scans: `scans.tsv`, `sessions.tsv` and `participants.tsv`."""
+"""BIDS: the names of scans, and `scans.tsv`, `sessions.tsv` and `participants.tsv`."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from os.path import basename
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from ....preprocessing import T1W
 from ...errors import RefusalError
+from ..files.metadata import read_json
+from ..files.names import bids_root, bids_visit, file_stem, find_scans
 from ..findings import ROW, Findings, first_few
-from ..parse.columns import DATES, Choices, describe, interpret, key, read_with, recognise
-from ..parse.values import dates, parse_numbers
-from ..parse.wide import role_columns, wide_columns
-from ..scanners import known, without_serials
+from ..parse.columns import Choices, interpret, note_roles, parse_role, read_text, recognise
+from ..parse.values import as_text, by_key, first_filled, key
+from ..parse.wide import usual_columns, wide_columns
+from ..scanners import SCANNER_ROLES, with_listed_serials
 from ..time.codes import without_time_codes
 from ..time.timing import CLOCKS, has_time
 from ..time.units import require_unit, require_units
 from ..time.visit_names import named_times
-from .names import stem
-from .sidecars import read_json
+from .layout import Layout, PathFields
+
+_VISIT = ["subject", "session"]
+_PARTICIPANTS = "participants.tsv"
 
 
-class BidsFolder:
+class Bids(Layout):
+    """A BIDS dataset, or scans with BIDS names."""
+
+    def read_path(self, path: str) -> PathFields | None:
+        """Read the subject and the session from the file's name."""
+        visit = bids_visit(path)
+        return PathFields(*visit) if visit else None
+
+    def describe_folder(
+        self, folder: Path, scans: pd.DataFrame, choices: Choices, findings: Findings, need_images: bool
+    ) -> pd.DataFrame:
+        """Add the columns of the dataset's tables, and to a diffusion series its session's first T1w."""
+        tables = _Tables(folder, choices, findings)
+        if scans.empty and not need_images and len(tables.sessions):
+            scans = tables.sessions[[*_VISIT, ROW]].assign(image="")
+        if len(scans):
+            scans = tables.describe(scans)
+        if choices.modality.is_series and "t1w" not in choices.columns:
+            t1w = {bids_visit(path): path for path in reversed(find_scans(folder, T1W))}
+            scans["t1w"] = [t1w.get(visit, "") for visit in zip(scans.subject, scans.session, strict=True)]
+        return scans
+
+    def subject_aliases(self, subjects: pd.Series) -> list[pd.Series]:
+        """Return the IDs without `sub-`, and with it."""
+        labels = subjects.str.removeprefix("sub-")
+        return [labels, "sub-" + labels]
+
+
+def with_dataset_scanners(table: pd.DataFrame, choices: Choices, findings: Findings) -> pd.DataFrame:
+    """Fill a table's empty scanner cells from the tables of the BIDS datasets that its scans lie in."""
+    visits = {row: visit for row, image in table.image.items() if (visit := bids_visit(image))}
+    scans = pd.DataFrame(list(visits.values()), list(visits), _VISIT, dtype=str).join(table[["image", ROW]])
+    wanted = [name for name in (*SCANNER_ROLES, "device_hash") if name not in choices.columns]
+    unwanted = {role: "" for role in choices.roles if role not in (*_VISIT, "image", *SCANNER_ROLES)}
+    for root, in_dataset in scans.groupby(scans.image.map(bids_root)):
+        try:
+            # What else is wrong with those tables is of no concern to a cohort that has its own.
+            tables = _Tables(Path(str(root)), replace(choices, columns=unwanted), Findings())
+            described = with_listed_serials(tables.describe(in_dataset)).filter(wanted)
+        except RefusalError as error:
+            findings.warnings.append(f"The tables of {root} are not searched for the scanner: {error}")
+            continue
+        listed = table.reindex(columns=described.columns, fill_value="")
+        table = table.assign(**first_filled(listed, as_text(described.reindex(table.index))))
+    return table
+
+
+class _Tables:
     """The tables of one dataset. Where two give the same thing, the one nearer to the scan counts."""
 
     def __init__(self, root: Path, choices: Choices, findings: Findings) -> None:
         self.root, self.choices, self.findings = root, choices, findings
-        self.unused = {role for role, name in choices.columns.items() if name}
-        self.sessions = self._table("session", "sub-*/sub-*_sessions.tsv")
+        self.unmatched_roles = {role for role, name in choices.columns.items() if name}
+        self.sessions = self._read_all("session", "sub-*/sub-*_sessions.tsv")
 
     def describe(self, scans: pd.DataFrame) -> pd.DataFrame:
-        """Add what is known to `scans`: their `subject`, `session` and `image` relative to the root."""
-        files = self._table("image", "sub-*/sub-*_scans.tsv", "sub-*/ses-*/sub-*_scans.tsv")
+        """Add the tables' columns to `scans`, which has `subject`, `session`, `image` and `ROW`."""
+        files = self._read_all("image", "sub-*/sub-*_scans.tsv", "sub-*/ses-*/sub-*_scans.tsv")
         if len(files):
-            files["_name"] = [stem(name.replace("\\", "/").rpartition("/")[2]) for name in files.pop("image")]
-            scans = scans.assign(_name=[stem(path.rpartition("/")[2]) for path in scans.image])
-            scans = self._filled(scans, files, ["subject", "_name"]).drop(columns="_name")
+            files["_stem"] = [file_stem(name.replace("\\", "/")) for name in files.pop("image")]
+            scans = scans.assign(_stem=scans.image.map(file_stem))
+            scans = self._filled(scans, files, ["subject", "_stem"]).drop(columns="_stem")
         if len(self.sessions):
-            scans = self._filled(scans, self.sessions, ["subject", "session"])
-        if (self.root / "participants.tsv").is_file():
+            scans = self._filled(scans, self.sessions, _VISIT)
+        if (self.root / _PARTICIPANTS).is_file():
             scans = self._with_participants(scans)
-        if self.unused:
-            role = min(self.unused)
-            raise RefusalError(f"No table of {self.root} has a column {self.choices.columns[role]!r}.")
+        if self.unmatched_roles:
+            name = self.choices.columns[min(self.unmatched_roles)]
+            raise RefusalError(f"No table of {self.root} has a column {name!r}.")
         scans = without_time_codes(scans, self.findings)
         if "baseline_age" in scans and "date" in self.sessions and "baseline_date" not in scans:
-            # The first session may have had no T1-weighted scan.
-            first = pd.concat([self.sessions, scans]).groupby("subject").date.min()
-            scans["baseline_date"] = scans.subject.map(first)
-            scans["baseline_age"] = scans.baseline_age.mask(scans.subject.isin(self._first_undated(scans)))
+            return self._with_baseline_date(scans)
         return scans
 
-    def _first_undated(self, scans: pd.DataFrame) -> pd.Series:
-        """Return the subjects whose first session, going by its name, has no time to count ages from."""
+    def _with_baseline_date(self, scans: pd.DataFrame) -> pd.DataFrame:
+        """Count ages from the first session, which may have no scan. If it has no time, they are unknown."""
         visits = pd.concat([self.sessions, scans], ignore_index=True)
         timed = has_time(visits).groupby([visits.subject, visits.session]).transform("any")
         rank = named_times(visits.session)["rank"]
-        return visits.subject[rank < visits.subject.map(rank[timed].groupby(visits.subject).min())]
+        first_timed = rank.where(timed).groupby(visits.subject).transform("min")
+        return scans.assign(
+            baseline_date=scans.subject.map(visits.groupby("subject").date.min()),
+            baseline_age=scans.baseline_age.mask(scans.subject.isin(visits.subject[rank < first_timed])),
+        )
 
-    def _about(self, *tables: Path) -> dict[str, Any]:
-        """Return what the JSON files of tables, and the one that they inherit, say of each column."""
-        inherited = self.root / tables[0].name.rpartition("_")[2]
-        paths = dict.fromkeys(path.with_suffix(".json") for path in (inherited, *tables))
-        return {name: each for path in paths for name, each in read_json(path, self.findings).items()}
+    def _read(self, role: str, paths: list[Path]) -> tuple[pd.DataFrame, dict[str, Any]]:
+        """Return tables of one kind as one text, and what their JSON files say of each column."""
+        texts = [
+            read_text(role, path, self.choices, self.findings, prefix=f"{path.relative_to(self.root)} ")
+            for path in paths
+        ]
+        inherited = self.root / paths[0].name.rpartition("_")[2]
+        descriptions: dict[str, Any] = {}
+        for path in dict.fromkeys([inherited, *paths]):
+            descriptions |= read_json(path.with_suffix(".json"), self.findings)
+        return pd.concat(texts, ignore_index=True).fillna(""), descriptions
 
-    def _interpreted(
-        self, text: pd.DataFrame, name: str, fixed: dict[str, str], about: dict[str, Any]
+    def _parsed(
+        self, text: pd.DataFrame, descriptions: dict[str, Any], name: str, *without_roles: str
     ) -> pd.DataFrame:
-        keys = {key(each) for each in text} | {""}
-        columns = {r: n for r, n in self.choices.columns.items() if key(n) in keys and "*" not in n}
-        self.unused -= set(columns)
-        taken = recognise(text, self.choices._replace(columns=columns | fixed), name)
-        self.findings.notes.append(f"Columns of {name}: {describe(taken)}.")
-        require_units(text, taken, about, name, self.findings)
-        return interpret(text, taken, self.choices, self.findings)
+        """Find and parse the roles' columns. A column that the user chose may be in another table."""
+        keys = {"", *by_key(text)}
+        chosen = {role: n for role, n in self.choices.columns.items() if key(n) in keys and "*" not in n}
+        self.unmatched_roles -= set(chosen)
+        roles = recognise(
+            text, replace(self.choices, columns=chosen | dict.fromkeys(without_roles, "")), name
+        )
+        note_roles(roles, name, self.findings)
+        require_units(text, roles, descriptions, name, self.findings)
+        table = interpret(text, roles, self.choices, self.findings)
+        return table.assign(session=table.session.str.removeprefix("ses-")) if "session" in table else table
 
-    def _text(self, role: str, path: Path) -> pd.DataFrame:
-        prefix = f"{path.relative_to(self.root).as_posix()} "
-        return read_with(role, path, self.choices, self.findings, prefix=prefix)
-
-    def _table(self, role: str, *patterns: str) -> pd.DataFrame:
-        """Return all subjects' tables of one kind as one."""
+    def _read_all(self, role: str, *patterns: str) -> pd.DataFrame:
+        """Return all subjects' tables that have a row for each `role`, session or image, as one."""
         paths = sorted(path for pattern in patterns for path in self.root.glob(pattern))
         if not paths:
             return pd.DataFrame()
-        texts = [self._text(role, path) for path in paths]
-        text = pd.concat(texts, ignore_index=True).fillna("")
-        fixed = {"subject": "", "image" if role == "session" else "session": ""}
-        table = self._interpreted(text, patterns[0].rpartition("_")[2], fixed, self._about(*paths))
-        table["subject"] = text[ROW].str.replace("/.*", "", regex=True)
-        if "session" in table:
-            table["session"] = table.session.str.removeprefix("ses-")
+        name, other_role = patterns[0].rpartition("_")[2], "image" if role == "session" else "session"
+        table = self._parsed(*self._read(role, paths), name, "subject", other_role)
+        table["subject"] = table[ROW].str.replace("/.*", "", regex=True)
         return without_time_codes(table, self.findings)
 
     def _filled(self, scans: pd.DataFrame, table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         """Fill the gaps of `scans` from the row of `table` that has the same `keys`."""
         table = table[~table.drop(columns=ROW).duplicated()]
-        again = table.duplicated(keys)
-        self.findings.problems += [
-            f"{row}: a repeated row, which differs from an earlier one. Keep one."
-            for row in table[ROW][again]
-        ]
-        found = scans[keys].merge(table[~again], how="left", on=keys).set_axis(scans.index)
-        timed = has_time(found) & ~has_time(scans)
-        rows = scans[ROW].mask(
-            timed & (scans.image != ""), scans.image.map(basename) + " (" + found[ROW] + ")"
-        )
-        shared = [name for name in found if name in scans]
+        repeated = table.duplicated(keys)
+        for row in table[ROW][repeated]:
+            self.findings.problems.append(
+                f"{row}: a repeated row, which differs from an earlier one. Keep one."
+            )
+        matched = scans[keys].merge(table[~repeated], how="left", on=keys).set_axis(scans.index)
+        shared = matched.columns.intersection(scans.columns)
         filled = {
-            name: scans[name].replace("", None).fillna(found[name]).fillna(scans[name]) for name in shared
+            name: scans[name].replace("", None).fillna(matched[name]).fillna(scans[name]) for name in shared
         }
-        return pd.concat([scans.assign(**filled | {ROW: rows}), found.drop(columns=shared)], axis=1)
+        # A finding about a scan's time should name the row that gave it.
+        newly_timed = has_time(matched) & ~has_time(scans) & (scans.image != "")
+        filled[ROW] = scans[ROW].mask(newly_timed, scans.image.map(basename) + " (" + matched[ROW] + ")")
+        return pd.concat([scans.assign(**filled), matched.drop(columns=shared)], axis=1)
 
     def _with_participants(self, scans: pd.DataFrame) -> pd.DataFrame:
-        text = self._text("subject", self.root / "participants.tsv")
-        about = self._about(self.root / "participants.tsv")
-        people = self._interpreted(text, "participants.tsv", {"image": ""}, about)
+        """Fill gaps from `participants.tsv`, where a plain age or date is that of the first session."""
+        text, descriptions = self._read("subject", [self.root / _PARTICIPANTS])
+        people = self._parsed(text, descriptions, _PARTICIPANTS, "image")
         people["subject"] = "sub-" + people.subject.str.removeprefix("sub-")
-        if "session" in people:
-            people["session"] = people.session.str.removeprefix("ses-")
-            if people.subject.duplicated().any():
-                return self._filled(scans, people, ["subject", "session"])
-            people = people.drop(columns="session")
-        people = people.drop(columns=["years", "days"], errors="ignore")
-        for role in CLOCKS:
-            scans = self._with_wide(scans, text, people, role, about)
-        scans = self._with_wide_scanners(scans, text, people)
-        for role in ("age", "date"):
-            if role in people:
-                people[f"baseline_{role}"] = people.get(f"baseline_{role}", people.pop(role))
+        if "session" in people and people.subject.duplicated().any():
+            return self._filled(scans, people, _VISIT)
+        people = people.drop(columns=["session", "years", "days"], errors="ignore")
+        sessions = sorted(set(scans.session))
+        for role in (*CLOCKS, *SCANNER_ROLES):
+            if role in CLOCKS:
+                by_session = self._wide_times(role, sessions, text, people, descriptions)
+            else:
+                by_session = self._wide_scanners(role, sessions, text)
+            if by_session:
+                rows = people[["subject", ROW]]
+                long = [
+                    rows.assign(session=session, **{role: cells}) for session, cells in by_session.items()
+                ]
+                scans = self._filled(scans, pd.concat(long, ignore_index=True), _VISIT)
+        for role in people.filter(["age", "date"]):
+            people[f"baseline_{role}"] = people.get(f"baseline_{role}", people.pop(role))
         if "baseline_age" in people:
             self.findings.notes.append(
-                "A plain age in participants.tsv is taken as that at the first session."
+                f"A plain age in {_PARTICIPANTS} is taken as that at the first session."
             )
         scans = self._filled(scans, people, ["subject"])
-        visits = scans[["subject", "session"]].drop_duplicates()
+        visits = scans[_VISIT].drop_duplicates()
         if "baseline_age" in scans and visits.subject.duplicated().any():
             # An undated scan may be a follow-up whose first visit is not here.
             doubtful = ~has_time(scans) & (scans.session != visits.session.mode()[0])
             scans["baseline_age"] = scans.baseline_age.mask(doubtful)
         return scans
 
-    def _with_wide(
-        self, scans: pd.DataFrame, text: pd.DataFrame, people: pd.DataFrame, role: str, about: dict[str, Any]
-    ) -> pd.DataFrame:
-        """Take a role from a column for each session. A plain `age` that this uses up leaves `people`."""
-        pattern, sessions = self.choices.columns.get(role), sorted(set(scans.session))
-        if not ("*" in pattern if pattern is not None else role == "age"):
-            return scans
-        columns = wide_columns([name for name in text if name != ROW], sessions, role, pattern)
-        self.unused.discard(role)
-        if not columns:
-            return scans
-        for name in columns.values():
-            require_unit(role, name, about.get(name), "participants.tsv", self.findings)
-        values = {
-            session: dates(text[name], text[ROW], self.findings, self.choices.date_order, "--date-order")
-            if role in DATES
-            else parse_numbers(text[name], role, text[ROW], self.findings)
-            for session, name in columns.items()
-        }
-        rest, names = (
-            [each for each in sessions if each not in columns],
-            {s: repr(n) for s, n in columns.items()},
-        )
-        if len(rest) == 1 and role in people:
-            values[rest[0]], names[rest[0]] = people.pop(role), f"plain {role}"
-        elif len(rest) == 1 and role in ("years", "days"):
-            values[rest[0]], names[rest[0]] = pd.Series(0.0, people.index), "zero"
-        taken = first_few((f"{names[session]} for ses-{session}" for session in sorted(names)), 12)
-        self.findings.notes.append(f"{role} from participants.tsv: {taken}.")
-        long = [people[["subject", ROW]].assign(session=s, **{role: each}) for s, each in values.items()]
-        return self._filled(scans, pd.concat(long, ignore_index=True), ["subject", "session"])
+    def _wide_times(
+        self, role: str, sessions: list[str], text: pd.DataFrame, people: pd.DataFrame, descriptions: Mapping
+    ) -> dict[str, pd.Series]:
+        """Return each session's times from columns such as `age_ses02`.
 
-    def _with_wide_scanners(
-        self, scans: pd.DataFrame, text: pd.DataFrame, people: pd.DataFrame
-    ) -> pd.DataFrame:
-        """Take the scanner and the field strength from columns such as `scanner_ses02`."""
-        for role, read in (("scanner", without_serials), ("field_strength", known)):
-            columns = role_columns(list(text), set(scans.session), self.choices.roles[role])
-            if columns and role not in self.choices.columns:
-                rows = people[["subject", ROW]]
-                long = [rows.assign(session=s, **{role: read(text[name])}) for s, name in columns.items()]
-                scans = self._filled(scans, pd.concat(long, ignore_index=True), ["subject", "session"])
-        return scans
+        If just one session has no such column, it takes the role's plain column out of `people`.
+        """
+        pattern = self.choices.columns.get(role)
+        is_wide = role == "age" if pattern is None else "*" in pattern
+        if not is_wide:
+            return {}
+        self.unmatched_roles.discard(role)
+        columns = wide_columns(text.columns.drop(ROW), sessions, role, pattern)
+        if not columns:
+            return {}
+        for name in columns.values():
+            require_unit(role, name, descriptions.get(name), _PARTICIPANTS, self.findings)
+        times = self._parsed_columns(role, columns, text)
+        origins = {session: repr(name) for session, name in columns.items()}
+        lacking = [session for session in sessions if session not in columns]
+        if len(lacking) == 1 and role in people:
+            times[lacking[0]], origins[lacking[0]] = people.pop(role), f"plain {role}"
+        elif len(lacking) == 1 and role in ("years", "days"):
+            times[lacking[0]], origins[lacking[0]] = pd.Series(0.0, people.index), "zero"
+        taken = first_few((f"{origins[session]} for ses-{session}" for session in sorted(origins)), 12)
+        self.findings.notes.append(f"{role} from {_PARTICIPANTS}: {taken}.")
+        return times
+
+    def _wide_scanners(self, role: str, sessions: list[str], text: pd.DataFrame) -> dict[str, pd.Series]:
+        """Return each session's scanner or field strength from columns such as `scanner_ses02`."""
+        if role in self.choices.columns:
+            return {}
+        return self._parsed_columns(
+            role, usual_columns(text.columns, sessions, self.choices.roles[role]), text
+        )
+
+    def _parsed_columns(self, role: str, columns: dict[str, str], text: pd.DataFrame) -> dict[str, pd.Series]:
+        return {s: parse_role(role, text, name, self.choices, self.findings) for s, name in columns.items()}

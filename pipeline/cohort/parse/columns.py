@@ -1,81 +1,76 @@
-"""Which column of a table means what."""
+"""Which column of a table has which role, such as `subject` or `date`."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
 from ....preprocessing import T1W, Modality
 from ...errors import RefusalError
 from ..findings import ROW, Findings, first_few
-from ..scanners import SERIAL_NAMES, known, serial_hash, without_serials
+from ..scanners import with_hashed_serials, without_placeholders, without_serials
 from .table import NoHeaderError, read_table
-from .values import DATE_ORDERS, dates, parse_numbers
+from .values import DATE_ORDERS, key, parse_dates, parse_numbers
 
-# A role's own name comes first. Then each group of usual names outranks the groups after it.
-_USUAL = {
-    "subject": "subjectid participantid participant patientid ptid subj subjid subid"
-    " | patient sub rid ixiid | id",
-    "session": "sessionid sescode visit visitid visitcode viscode timepoint"
-    " | viscode2 visitno visitnumber wave",
+USUAL_NAMES = {
+    "subject": "subjectid participantid participant patientid subj subjid subid | patient sub ixiid | id",
+    "session": "sessionid sescode visit visitid visitcode timepoint | visitno visitnumber wave",
     "image": "imagepath imagefile path filepath filename file t1path t1wpath nifti | t1 t1w",
     "mask": "brainmask maskpath",
-    "scan_id": "imagedataid imageid imageuid mriid",
-    "years": "yearsbl yearssincebaseline yearsfrombaseline",
+    "scan_id": "imageid mriid",
+    "years": "yearssincebaseline yearsfrombaseline",
     "days": "mrdelay dayssincebaseline daysfrombaseline",
     "date": "scandate mridate acqdate acqtime acquisitiondate dateofscan | studydate examdate visitdate",
     "age": "ageatscan scanage agemri mriage ageatmri | ageyears ageyrs ageinyears ageatvisit",
     "baseline_age": "agebl ageatbaseline agebaseline",
-    "baseline_date": "examdatebl",
+    "baseline_date": "",
     "scanner": "scannerid scannername | scannermodel manufacturersmodelname | manufacturer",
-    "field_strength": "magneticfieldstrength fldstreng tesla",
-    "diagnosis": "dx | group researchgroup",
+    "field_strength": "magneticfieldstrength tesla",
+    "diagnosis": "dx | group",
 }
+"""The `key` of each usual name of a role. Names before a `|` outrank those after it."""
 NUMBERS = ("years", "days", "age", "baseline_age")
 DATES = ("date", "baseline_date")
-FIRST = ["subject", "session", "image", "years"]
+LEADING_COLUMNS = ["subject", "session", "image", "years"]
+"""The columns that a canonical table starts with."""
+
+Roles = dict[str, list[set[str]]]
+"""For each role, the keys of its names by rank. The role's own name ranks first."""
 
 
-def key(name: str) -> str:
-    """Return a name without its letter case, spacing and punctuation."""
-    return re.sub(r"[\W_]", "", name.casefold())
+def ranked_names(*vocabularies: Mapping[str, str]) -> Roles:
+    """Merge mappings like `USUAL_NAMES`, rank by rank. The first one lists the roles."""
+    roles = {}
+    for role in vocabularies[0]:
+        ranks = zip_longest(*(names.get(role, "").split("|") for names in vocabularies), fillvalue="")
+        roles[role] = [{key(role)}, *(set(" ".join(rank).split()) for rank in ranks)]
+    return roles
 
 
-def _roles(usual: Mapping[str, str]) -> dict[str, list[set[str]]]:
-    return {role: [{key(role)}, *(set(g.split()) for g in names.split("|"))] for role, names in usual.items()}
+def _role_by_key(roles: Roles) -> dict[str, str]:
+    return {name: role for role, ranks in roles.items() for rank in ranks for name in rank}
 
 
-ROLES = _roles(_USUAL)
-_ROLE_OF = {name: role for role, groups in ROLES.items() for group in groups for name in group}
+@dataclass(frozen=True)
+class Choices:
+    """How the user said that one table is to be read. Invalid choices are refused.
 
+    Attributes:
+        usual: the roles' names, whatever the modality.
+        columns: the column that the user chose for a role. An empty name means none.
+        option: how this table's options start, `--` or `--label-`.
+    """
 
-def column_named(table: pd.DataFrame, name: str) -> str:
-    """Return the canonical table's column that a user means by `name`, in any letter case."""
-    alike = [name] if name in table else [each for each in table if key(each) == key(name)]
-    if len(alike) != 1:
-        raise RefusalError(
-            f"The cohort has {'several columns like' if alike else 'no column'} {name!r}. "
-            f"Its columns are {first_few(map(repr, alike or table.columns), 30)}."
-        )
-    return alike[0]
-
-
-class Choices(NamedTuple):
-    """What the user said of one table, and how its options start: `--` or `--label-`."""
-
+    usual: Roles
     columns: Mapping[str, str]
     date_order: str | None
-    option: str = "--"
+    encoding: str | None
     modality: Modality = T1W
-    encoding: str | None = None
+    option: str = "--"
 
-    @property
-    def roles(self) -> dict[str, list[set[str]]]:
-        return ROLES | _roles(self.modality.columns)
-
-    def check(self) -> None:
+    def __post_init__(self) -> None:
         if unknown := [role for role in self.columns if role not in self.roles]:
             raise RefusalError(
                 f"{self.option}column knows no {unknown[0]!r}. Choose from {', '.join(self.roles)}."
@@ -91,14 +86,38 @@ class Choices(NamedTuple):
                 f"{self.option}date-order is {self.date_order!r}. Choose from {', '.join(DATE_ORDERS)}."
             )
 
+    @property
+    def roles(self) -> Roles:
+        """The roles' names for this modality."""
+        return self.usual | ranked_names(self.modality.columns)
 
-def read_with(
+
+def _columns_like(name: str, columns: Collection[str]) -> list[str]:
+    """Return the column of exactly this name, or else all that have its `key`."""
+    return [name] if name in columns else [column for column in columns if key(column) == key(name)]
+
+
+def column_named(table: pd.DataFrame, name: str) -> str:
+    """Return the canonical table's column that a user means by `name`, in any letter case."""
+    alike = _columns_like(name, table.columns)
+    if len(alike) != 1:
+        raise RefusalError(
+            f"The cohort has {'several columns like' if alike else 'no column'} {name!r}. "
+            f"Its columns are {first_few(map(repr, alike or table.columns), 30)}."
+        )
+    return alike[0]
+
+
+def read_text(
     role: str, path: Path, choices: Choices, findings: Findings, sheet: str | None = None, prefix: str = ""
 ) -> pd.DataFrame:
     """Return the text of the table whose header has a column for `role`. Serial numbers are hashed."""
-    role_of = _ROLE_OF | {key(name): each for each, name in choices.columns.items() if name}
+    role_of = _role_by_key(choices.usual) | {
+        key(name): role for role, name in choices.columns.items() if name
+    }
 
     def score(cells: list[str]) -> int:
+        """The header is the row that names the most roles and, of those, has the most cells."""
         roles = {role_of.get(key(cell)) for cell in cells} - {None}
         return 1000 * len(roles) + min(sum(map(bool, cells)), 999) if role in roles else 0
 
@@ -109,59 +128,73 @@ def read_with(
             f"{path} has no header row with a column {choices.columns.get(role) or role!r}. It must be CSV, "
             f"TSV or a workbook. If that column has another name, give {choices.option}column {role}=NAME."
         ) from None
-    serials = [name for name in text if key(name) in SERIAL_NAMES]
-    return text.assign(**{name: known(text[name]).map(serial_hash).astype(str) for name in serials})
+    return with_hashed_serials(text)
 
 
-def recognise(names: Iterable[str], choices: Choices, where: object) -> dict[str, str]:
-    """Return the column for each role that has one.
+def recognise(text: pd.DataFrame, choices: Choices, where: object) -> dict[str, str]:
+    """Return the column for each role that has one: the user's choice, or else the best of the usual names.
 
     Raises:
         RefusalError: two columns have an equal claim, or a chosen one does not exist.
     """
-    keys = {name: key(name) for name in names if name != ROW}
-    canonical = list(keys)[:4] == FIRST
-    taken: dict[str, str] = {}
+    keys = {name: key(name) for name in text if name != ROW}
+    columns: dict[str, str] = {}
     for role, name in choices.columns.items():
-        alike = [name] if name in keys else [each for each in keys if name and keys[each] == key(name)]
-        if name and len(alike) != 1:
+        if not name:
+            continue
+        alike = _columns_like(name, keys)
+        if len(alike) != 1:
             raise RefusalError(
                 f"{where} has no column {name!r}. Its columns are {first_few(map(repr, keys), 30)}."
             )
-        taken |= {role: alike[0]} if name else {}
-    for role, groups in choices.roles.items():
-        if role in ("age", "date") and not canonical:
-            # Beside `scan_date`, a plain `date` may well be that of something else.
-            groups = [groups[0] | groups[1], *groups[2:]]
-        free = [name for name in keys if name not in taken.values() and role not in choices.columns]
-        claims = next(filter(None, ([name for name in free if keys[name] in group] for group in groups)), [])
-        if len(claims) > 1:
-            raise RefusalError(
-                f"{where}: {claims[0]!r} and {claims[1]!r} could each be the {role}. "
-                f"Say which, as in {choices.option}column {f'{role}={claims[0]}'!r}."
-            )
-        taken |= {role: claims[0]} if claims else {}
-    return {role: taken[role] for role in choices.roles if role in taken}
+        columns[role] = alike[0]
+    for role, ranks in choices.roles.items():
+        if role in ("age", "date") and list(keys)[:4] != LEADING_COLUMNS:
+            # Beside `scan_date`, a plain `date` may well be that of something else, unless lne wrote it.
+            ranks = [ranks[0] | ranks[1], *ranks[2:]]
+        for rank in ranks:
+            if role in columns or role in choices.columns:
+                break
+            claims = [name for name in keys if keys[name] in rank and name not in columns.values()]
+            if len(claims) > 1:
+                raise RefusalError(
+                    f"{where}: {claims[0]!r} and {claims[1]!r} could each be the {role}. "
+                    f"Say which, as in {choices.option}column {f'{role}={claims[0]}'!r}."
+                )
+            if claims:
+                columns[role] = claims[0]
+    return {role: columns[role] for role in choices.roles if role in columns}
+
+
+def note_roles(columns: dict[str, str], table_name: str, findings: Findings) -> None:
+    """Say which column was taken for each role."""
+    phrases = (role if name == role else f"{role} from {name!r}" for role, name in columns.items())
+    findings.notes.append(f"Columns of {table_name}: {', '.join(phrases)}.")
+
+
+def parse_role(role: str, text: pd.DataFrame, name: str, choices: Choices, findings: Findings) -> pd.Series:
+    """Return the column `name` as its role holds it: numbers and days since 1970 as floats, or text."""
+    if role in NUMBERS:
+        return parse_numbers(text[name], role, text[ROW], findings)
+    if role in DATES:
+        return parse_dates(text[name], text[ROW], findings, choices.date_order, f"{choices.option}date-order")
+    if role == "scanner":
+        return without_serials(text[name])
+    return without_placeholders(text[name]) if role == "field_strength" else text[name]
 
 
 def interpret(
-    text: pd.DataFrame, taken: dict[str, str], choices: Choices, findings: Findings
+    text: pd.DataFrame, columns: dict[str, str], choices: Choices, findings: Findings
 ) -> pd.DataFrame:
-    """Return the table with a column named for each role. Numbers and dates become floats."""
-    roles = {role: text[name] for role, name in taken.items()}
-    for role, cells in roles.items():
-        if role in NUMBERS:
-            roles[role] = parse_numbers(cells, role, text[ROW], findings)
-        elif role in DATES:
-            roles[role] = dates(cells, text[ROW], findings, choices.date_order, f"{choices.option}date-order")
-        elif role == "scanner":
-            roles[role] = without_serials(cells)
-        elif role == "field_strength":
-            roles[role] = known(cells)
+    """Return the table with a parsed column named for each role, given the column that `recognise` found."""
+    parsed = {role: parse_role(role, text, name, choices, findings) for role, name in columns.items()}
     reserved = {key(role) for role in choices.roles}
-    replaced = {name: role for role, name in taken.items() if role in FIRST[:3] or key(name) in reserved}
+    # These columns give way to their roles'. Any other stays as it is written, beside its role's.
+    replaced = {
+        name: role for role, name in columns.items() if role in LEADING_COLUMNS[:3] or key(name) in reserved
+    }
     table = set_aside(text, [name for name in text if key(name) in reserved and name not in replaced])
-    return table.rename(columns=replaced).assign(**roles)
+    return table.rename(columns=replaced).assign(**parsed)
 
 
 def set_aside(table: pd.DataFrame, names: Iterable[str], prefix: str = "source_") -> pd.DataFrame:
@@ -174,13 +207,12 @@ def set_aside(table: pd.DataFrame, names: Iterable[str], prefix: str = "source_"
     return table
 
 
-def describe(taken: dict[str, str]) -> str:
-    return ", ".join(role if name == role else f"{role} from {name!r}" for role, name in taken.items())
+def reserve_unassigned_roles(table: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+    """Keep a column that the user unassigned from being recognised again when the saved table is read.
 
-
-def reserve_unassigned_roles(table: pd.DataFrame) -> pd.DataFrame:
-    """Add an empty column for each role that a second reading would give to a column that has none now."""
-    for role in {_ROLE_OF.get(key(name)): 0 for name in table}:
+    After `--column date=`, an empty `date` column is added, so that `EXAMDATE` stays an ordinary column.
+    """
+    for role in map(_role_by_key(roles).get, map(key, table.columns)):
         if role is not None and role not in table:
             table = table.assign(**{role: float("nan") if role in NUMBERS else ""})
     return table

@@ -20,31 +20,32 @@ def missing_codes(values: pd.Series) -> pd.Series:
     One of `CODES` is marked if it is negative on a scale that has no negative values, or if it lies far
     outside the other values. NaN is never marked.
     """
-    others = values[~values.isin(CODES)].dropna()
-    found = set(values[values.isin(CODES)])
-    if others.empty:
-        return values.isin([code for code in found if len(found) == 1 and not 0 < code < 100])
-    signed = _is_signed(others, found)
+    measured = values[~values.isin(CODES)].dropna()
+    suspects = set(values[values.isin(CODES)])
+    if measured.empty:
+        # With nothing to compare with, only a column of one value that is no plausible score is a code.
+        return values.isin([code for code in suspects if len(suspects) == 1 and not 0 < code < 100])
+    negative = set() if _is_signed(measured, suspects) else {code for code in suspects if code < 0}
     # A z-score or a change may well be -1 to -8, however far the others are.
-    found -= set(SMALL_CODES[:-1]) if signed else set()
-    codes = {code for code in found if code < 0 and not signed}
-    return values.isin(codes | _far_outside(others, found - codes))
+    return values.isin(negative | _far_outside(measured, suspects - negative - set(SMALL_CODES[:-1])))
 
 
-def _is_signed(others: pd.Series, found: set[float]) -> bool:
-    """Tell whether the scale goes below zero. `found` may be codes, and `others` are measurements."""
-    steps_through_zero = others.min() <= 1 and {-1, -2} <= found
-    is_rating = -1 in found and others.isin([0, 1, 2]).all()
-    too_few_to_tell = len(others) < FEW_VALUES and others.max() <= USUAL_Z_SCORE and (others % 0.5).any()
-    return bool(others.min() < 0 or steps_through_zero or is_rating or too_few_to_tell)
+def _is_signed(measured: pd.Series, suspects: set[float]) -> bool:
+    """Tell whether the scale goes below zero, from its measurements and the values that may be codes."""
+    steps_through_zero = measured.min() <= 1 and {-1, -2} <= suspects
+    is_rating = -1 in suspects and measured.isin([0, 1, 2]).all()
+    too_few_to_tell = (
+        len(measured) < FEW_VALUES and measured.max() <= USUAL_Z_SCORE and (measured % 0.5).any()
+    )
+    return bool(measured.min() < 0 or steps_through_zero or is_rating or too_few_to_tell)
 
 
-def _far_outside(others: pd.Series, found: set[float]) -> set[float]:
-    """Return those of `found` beyond Tukey's outer fences, and `FAR_RATIO` times off the nearest value."""
-    lower, upper = others.quantile([0.25, 0.75])
-    reach, low, high = FAR_QUARTILE_RANGES * (upper - lower), others.min(), others.max()
+def _far_outside(measured: pd.Series, suspects: set[float]) -> set[float]:
+    """Return the `suspects` beyond Tukey's outer fences, and `FAR_RATIO` times off the nearest value."""
+    lower, upper = measured.quantile([0.25, 0.75])
+    reach, low, high = FAR_QUARTILE_RANGES * (upper - lower), measured.min(), measured.max()
     far = set()
-    for code in sorted(found, key=lambda each: abs(each - lower)):
+    for code in sorted(suspects, key=lambda code: abs(code - lower)):
         nearest = min(max(code, low), high)
         smaller, larger = sorted([abs(code), abs(nearest)])
         apart = code * nearest < 0 or larger >= FAR_RATIO * smaller

@@ -52,11 +52,10 @@ def read_table(
     if path.stat().st_size > MAX_BYTES:
         raise RefusalError(f"{path} is over {MAX_BYTES >> 20} MB, the limit for a cohort table.")
     in_workbook = path.suffix.lower() in WORKBOOKS
-    (_, names), *rows = (
-        _sheet_rows(path, score, sheet, findings)
-        if in_workbook
-        else _text_rows(path, score, encoding, findings)
-    )
+    if in_workbook:
+        (_, names), *rows = _sheet_rows(path, score, sheet, findings)
+    else:
+        (_, names), *rows = _text_rows(path, score, encoding, findings)
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise RefusalError(f"{path} has two columns named {repeated[0]!r}. Rename one.")
     width, kept = max(index for index, name in enumerate(names) if name) + 1, {}
@@ -75,6 +74,7 @@ def read_table(
 
 
 def _decoded(path: Path, encoding: str | None, findings: Findings) -> str:
+    """Return a file's text: UTF-8 or UTF-16 if it is either, or else `encoding` or Windows-1252."""
     content = path.read_bytes()
     unicode = json.detect_encoding(content)
     with suppress(UnicodeError):
@@ -91,13 +91,16 @@ def _decoded(path: Path, encoding: str | None, findings: Findings) -> str:
 
 
 def _text_rows(path: Path, score: Score, encoding: str | None, findings: Findings) -> Rows:
+    """Try each of the first lines with each separator as the header. A space is the last resort."""
     lines = list(io.StringIO(_decoded(path, encoding, findings), newline=None))
     try:
         for separators in (",;\t|", " "):
             scores = {
-                (index, each): score(next(csv.reader([line], delimiter=each, skipinitialspace=True), []))
+                (index, separator): score(
+                    next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+                )
                 for index, line in enumerate(lines[:HEADER_WITHIN_LINES])
-                for each in separators
+                for separator in separators
             }
             if any(scores.values()):
                 return list(_records(lines, *max(scores, key=scores.__getitem__)))
@@ -107,6 +110,7 @@ def _text_rows(path: Path, score: Score, encoding: str | None, findings: Finding
 
 
 def _records(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Yield each row with its line number, which a finding names and `pd.read_csv` does not keep."""
     # The added line ends up inside a cell if a quote is never closed, which would swallow the rows after it.
     reader = csv.reader([*lines[start:], "\0"], delimiter=separator, skipinitialspace=True)
     number = start + 1
@@ -120,25 +124,22 @@ def _records(lines: list[str], start: int, separator: str) -> Iterator[tuple[int
 
 
 def _sheet_rows(path: Path, score: Score, wanted: str | None, findings: Findings) -> Rows:
-    found = {}
+    """Return the rows of the `wanted` sheet, or else of the first that has the header."""
+    tables = {}
     for name, cells in read_sheets(path, wanted).items():
-        rows = [[_sheet_cell(cell) for cell in row] for row in cells]
+        rows = [[_unescaped(cell.strip().removesuffix(" 00:00:00")) for cell in row] for row in cells]
         scores = [score(row) for row in rows[:HEADER_WITHIN_LINES]]
         if any(scores):
-            found[name] = list(enumerate(rows, 1))[scores.index(max(scores)) :]
-    if not found:
+            tables[name] = list(enumerate(rows, 1))[scores.index(max(scores)) :]
+    if not tables:
         raise NoHeaderError
-    first, *others = found
+    first, *others = tables
     if others:
         findings.warnings.append(
             f"Only the sheet {first!r} of {path.name} was read, not {', '.join(map(repr, others))}. "
             "--sheet chooses another of SOURCE."
         )
-    return found[first]
-
-
-def _sheet_cell(cell: str) -> str:
-    return _unescaped(cell.strip().removesuffix(" 00:00:00"))
+    return tables[first]
 
 
 def _unescaped(cell: str) -> str:
@@ -153,11 +154,13 @@ def as_csv(table: pd.DataFrame) -> str:
     """Return a CSV in which no text can run as a formula. `read_table` undoes the escape."""
     table = table.copy()
     for name in table.select_dtypes(exclude="number"):
-        if (risky := table[name].astype(str).str.startswith(tuple("'=+-@\t\r"), na=False)).any():
+        risky = table[name].astype(str).str.startswith(tuple("'=+-@\t\r"), na=False)
+        if risky.any():
             table.loc[risky, name] = table.loc[risky, name].map(_escaped)
     return table.rename(columns=_escaped).to_csv(index=False, lineterminator="\n")
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
+    """Write `as_csv` of a table as UTF-8. The file is replaced only when the new one is whole."""
     with replacing(path) as partial:
         partial.write_text(as_csv(table), encoding="utf-8", newline="")

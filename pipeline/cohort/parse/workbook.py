@@ -51,7 +51,7 @@ def read_sheets(path: Path, wanted: str | None) -> dict[str, list[list[str]]]:
 
 
 def _refuse_stray_cell(path: Path, sheet: str, cells: Cells) -> None:
-    """Calamine holds the whole rectangle around a sheet's cells, and aborts Python if memory runs out."""
+    """Refuse a sparse sheet: calamine allocates the rectangle around its cells, and aborts if it cannot."""
     height = width = filled = 0
     lowest = widest = (0, 0)
     for row, column in cells:
@@ -69,15 +69,18 @@ def _refuse_stray_cell(path: Path, sheet: str, cells: Cells) -> None:
 
 
 def _letters(column: int) -> str:
+    """Return a column's name, such as AB for 28."""
     return _letters((column - 1) // 26) + chr(ord("A") + (column - 1) % 26) if column else ""
 
 
 @cache
 def _column(letters: bytes) -> int:
+    """Return a column's number, such as 28 for AB."""
     return _column(letters[:-1]) * 26 + letters[-1] - ord("A") + 1 if letters else 0
 
 
 def _sheets(path: Path) -> Iterator[tuple[str, Cells]]:
+    """Yield each sheet's name and filled cells, without loading an xlsx or ods sheet."""
     if not is_zipfile(path):
         # An xls sheet ends at IV65536, which calamine can hold.
         with load_workbook(path) as book:

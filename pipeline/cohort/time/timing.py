@@ -23,7 +23,7 @@ WHOLE_YEARS, UNKNOWN_TIME = "whole years", "unknown"
 
 
 class Clock(NamedTuple):
-    """A column as years, and the step that it is written in."""
+    """A time column in years, and the step that it is rounded to, also in years."""
 
     name: str
     years: pd.Series
@@ -38,7 +38,7 @@ def _steps(values: pd.Series) -> pd.Series:
 
 def clocks_of(table: pd.DataFrame) -> list[Clock]:
     """Return the table's time columns, the most precise first."""
-    found = [
+    clocks = [
         Clock(name, table[name] / DAYS_PER_YEAR, ONE_DAY)
         if name in ("days", "date")
         else Clock(name, table[name], _steps(table[name]).min())
@@ -46,74 +46,90 @@ def clocks_of(table: pd.DataFrame) -> list[Clock]:
         if name in table and table[name].notna().any()
     ]
     # Hundredths of a year are as good as days, and then the order of CLOCKS decides.
-    return sorted(found, key=lambda clock: max(clock.step, 0.01))
+    return sorted(clocks, key=lambda clock: max(clock.step, 0.01))
 
 
 def has_time(table: pd.DataFrame) -> pd.Series:
+    """Tell which rows have a value in any of `CLOCKS`."""
     return table.filter(CLOCKS).notna().any(axis=1)
 
 
 def check_ages(table: pd.DataFrame, findings: Findings) -> None:
+    """Add a problem for each age outside 0 to `MAX_AGE`."""
     for name in table.filter(["age", "baseline_age"]):
-        wrong = table[(table[name] < 0) | (table[name] > MAX_AGE)]
-        findings.problems += [
-            f"{row}: an age of {age:g} is not in years."
-            for row, age in zip(wrong[ROW], wrong[name], strict=True)
-        ]
+        for index, age in table[name][(table[name] < 0) | (table[name] > MAX_AGE)].items():
+            findings.problems.append(f"{table[ROW][index]}: an age of {age:g} is not in years.")
 
 
-def with_time(table: pd.DataFrame, findings: Findings, *, explain: bool = True) -> pd.DataFrame:
+def years_since_baseline(table: pd.DataFrame) -> pd.Series:
+    """Return the years from `baseline_date` to `date`, or else the column `years`, or else NaN."""
+    times = table.reindex(columns=["date", "baseline_date", "years"])
+    return ((times.date - times.baseline_date) / DAYS_PER_YEAR).fillna(times.years)
+
+
+def with_time(table: pd.DataFrame, findings: Findings, *, name_untimed: bool) -> pd.DataFrame:
     """Give each row `years` by the most precise column that is complete for its subject, and `age` if known.
 
-    A subject with one visit needs no time, nor does a row whose `TIME_CAUTION` is `UNKNOWN_TIME`.
+    A subject with one visit needs no time, nor does a row whose `TIME_CAUTION` is `UNKNOWN_TIME`. Any other
+    without one is a problem, if `name_untimed`.
     """
     caution = table.get(TIME_CAUTION, pd.Series("", table.index, dtype=str))
     caution = caution.mask((caution == UNKNOWN_TIME) & has_time(table), "")
-    timed = table[caution != UNKNOWN_TIME]
-    person = pd.Series(pd.factorize(timed.subject)[0], timed.index)
-    visit = timed.session.where(timed.session != "", timed.index.astype(str))
-    visit = timed.groupby([person, visit]).ngroup()
+    scans = table[caution != UNKNOWN_TIME]
+    person = pd.Series(pd.factorize(scans.subject)[0], scans.index)
+    visit = scans.groupby(
+        [person, scans.session.where(scans.session != "", scans.index.astype(str))]
+    ).ngroup()
+    # A scan without a time takes that of its visit.
     clocks = [
-        c._replace(years=c.years.fillna(c.years.groupby(visit).transform("min"))) for c in clocks_of(timed)
+        c._replace(years=c.years.fillna(c.years.groupby(visit).transform("min"))) for c in clocks_of(scans)
     ]
-
-    years, step, used = pd.Series(np.nan, timed.index), pd.Series(0.0, timed.index), {}
+    years, timed_by = _years_since_first_scan(scans, person, clocks, findings)
+    several_visits = visit.groupby(person).transform("nunique") > 1
+    years = years.mask(years.isna() & ~several_visits, 0.0)
     for clock in clocks:
-        _compare(timed, person, clock, years, step, findings)
-        new = years.isna() & clock.years.notna().groupby(person).transform("all")
-        years = years.mask(new, clock.years - clock.years.groupby(person).transform("min"))
-        # Whole `years` are rounded even where other subjects' are not, as when lne wrote the table.
-        own_steps = (
-            _steps(clock.years).groupby(person).transform("min") if clock.name == "years" else clock.step
-        )
-        step, used[clock.name] = step.mask(new, own_steps), new
-    several = visit.groupby(person).transform("nunique") > 1
-    years = years.mask(years.isna() & ~several, 0.0)
-    for clock in clocks:
-        if (chosen := used[clock.name] & several).any():
-            findings.notes.append(f"Time comes from {clock.name} for {person[chosen].nunique()} subjects.")
-            if clock.name != "date":
-                check_rate(timed[chosen], clock.name, clock.years[chosen], findings, alone=len(clocks) == 1)
-            if clock.name == "age":
-                whole = _in_whole_years(clock.years[chosen], person[chosen])
-                caution = caution.mask(whole.reindex(table.index, fill_value=False), WHOLE_YEARS)
-            elif clock.step == 1:
-                _warn_of_whole_years(timed[chosen & (caution[timed.index] == "")], "half a year", findings)
+        used = timed_by[clock.name] & several_visits
+        if not used.any():
+            continue
+        findings.notes.append(f"Time comes from {clock.name} for {person[used].nunique()} subjects.")
+        if clock.name != "date":
+            check_rate(scans[used], clock.name, clock.years[used], findings, alone=len(clocks) == 1)
+        if clock.name == "age":
+            whole = _in_whole_years(clock.years[used], person[used])
+            caution = caution.mask(whole.reindex(table.index, fill_value=False), WHOLE_YEARS)
+        elif clock.step == 1:
+            _warn_of_whole_years(scans[used & (caution[scans.index] == "")], "half a year", findings)
     _warn_of_whole_years(table[caution == WHOLE_YEARS], "a year", findings)
-    if explain:
-        lacking = timed.assign(_has=has_time(timed))[years.isna()].sort_values("_has", kind="stable")
-        lacking = lacking[~lacking._has | ~lacking.subject.duplicated()].sort_index()
-        findings.problems += [
-            f"{row}: subject {subject!r} has several scans. {_time_advice(findings.codes.get(row))}"
-            for row, subject in zip(lacking[ROW], lacking.subject, strict=True)
-        ]
+    if name_untimed:
+        _name_untimed(scans[years.isna()], findings)
     findings.problems += [
-        f"{timed[ROW][row]}: {years[row]:.0f} years after the first scan. "
+        f"{scans[ROW][index]}: {elapsed:.0f} years after the first scan. "
         "Check the column's unit, and empty any cell that holds a missing-value code."
-        for row in timed.index[years > MAX_FOLLOW_UP_YEARS]
+        for index, elapsed in years[years > MAX_FOLLOW_UP_YEARS].items()
     ]
     years = years.reindex(table.index)
     return _with_age(table, years).assign(years=years, **{TIME_CAUTION: caution})
+
+
+def _years_since_first_scan(
+    scans: pd.DataFrame, person: pd.Series, clocks: list[Clock], findings: Findings
+) -> tuple[pd.Series, dict[str, pd.Series]]:
+    """Time each subject by the first of `clocks` that is complete, and check the later ones against it.
+
+    Returns:
+        The years, NaN for a subject with no such clock, and for each clock's name the rows that it timed.
+    """
+    years, step, timed_by = pd.Series(np.nan, scans.index), pd.Series(0.0, scans.index), {}
+    for clock in clocks:
+        _check_agreement(scans, person, clock, years, step, findings)
+        used = timed_by[clock.name] = years.isna() & clock.years.notna().groupby(person).transform("all")
+        years = years.mask(used, clock.years - clock.years.groupby(person).transform("min"))
+        # Whole `years` are rounded even where other subjects' are not, as when lne wrote the table.
+        rounding = (
+            _steps(clock.years).groupby(person).transform("min") if clock.name == "years" else clock.step
+        )
+        step = step.mask(used, rounding)
+    return years, timed_by
 
 
 def _in_whole_years(ages: pd.Series, person: pd.Series) -> pd.Series:
@@ -122,27 +138,34 @@ def _in_whole_years(ages: pd.Series, person: pd.Series) -> pd.Series:
     return whole & (whole.groupby(person).first().mean() > WHOLE_BY_CHANCE)
 
 
-def _time_advice(code: str | None) -> str:
-    if code is None:
-        return (
-            "Give years, days, date or age for each, in one column. "
-            "If that has another name, give --column date=NAME or the like."
-        )
-    return (
-        f"This one's {code} is taken for a missing-value code. Give its true time, or delete the row. "
-        "If the value is real, add a second time column that bears it out."
-    )
+def _name_untimed(scans: pd.DataFrame, findings: Findings) -> None:
+    """Add a problem for each scan without a time, and once for a subject whose times are in mixed columns."""
+    timed = has_time(scans)
+    in_mixed_columns = timed.groupby(scans.subject).transform("all")
+    named = scans[~timed | (in_mixed_columns & ~scans.subject.duplicated())]
+    for row, subject in zip(named[ROW], named.subject, strict=True):
+        if row in findings.codes:
+            advice = (
+                f"This one's {findings.codes[row]} is taken for a missing-value code. Give its true time, or "
+                "delete the row. If the value is real, add a second time column that bears it out."
+            )
+        else:
+            advice = (
+                "Give years, days, date or age for each, in one column. "
+                "If that has another name, give --column date=NAME or the like."
+            )
+        findings.problems.append(f"{row}: subject {subject!r} has several scans. {advice}")
 
 
-def _compare(
-    table: pd.DataFrame,
+def _check_agreement(
+    scans: pd.DataFrame,
     person: pd.Series,
     clock: Clock,
     years: pd.Series,
     step: pd.Series,
     findings: Findings,
 ) -> None:
-    """Name the rows at which `clock` has run otherwise than `years` since the first row that has both."""
+    """Add a problem where `clock` and `years`, which is rounded to `step`, disagree on the time elapsed."""
     both = pd.DataFrame({"years": years, "clock": clock.years}).dropna().sort_values("years", kind="stable")
     elapsed = (both - both.groupby(person).transform("first")).sort_index()
     # One subject's age may be rounded in a column where others are exact.
@@ -154,9 +177,9 @@ def _compare(
     elif clock.name == "age":
         advice = " If it is the age at baseline, give --column baseline_age=NAME."
     findings.problems += [
-        f"{row}: {clock.name} puts this scan {own:.2f} years after the first, which contradicts "
-        f"another column's {other:.2f}. Correct or remove one.{advice}"
-        for row, own, other in zip(table[ROW][wrong.index], wrong.clock, wrong.years, strict=True)
+        f"{row}: {clock.name} puts this scan {by_clock:.2f} years after the first, which contradicts "
+        f"another column's {by_years:.2f}. Correct or remove one.{advice}"
+        for row, by_clock, by_years in zip(scans[ROW][wrong.index], wrong.clock, wrong.years, strict=True)
     ]
 
 
@@ -164,7 +187,8 @@ def _warn_of_whole_years(rows: pd.DataFrame, error: str, findings: Findings) -> 
     if len(rows):
         findings.warnings.append(
             f"Time is known only in whole years for {rows.subject.nunique()} subjects, so an interval, "
-            f"and Δz with it, may be off by {error}: {first_few(rows[ROW], 3)}. Give exact times if you have them."
+            f"and Δz with it, may be off by {error}: {first_few(rows[ROW], 3)}. "
+            "Give exact times if you have them."
         )
 
 
@@ -172,9 +196,8 @@ def _with_age(table: pd.DataFrame, years: pd.Series) -> pd.DataFrame:
     """Fill in `age` from the age at baseline and the time since then, or else since the first row."""
     if "baseline_age" not in table:
         return table
-    known = table.reindex(columns=["date", "baseline_date", "years", "days", "age"])
-    since = ((known.date - known.baseline_date) / DAYS_PER_YEAR).fillna(known.years)
-    since = since.fillna(known.days / DAYS_PER_YEAR).fillna(years)
+    listed = table.reindex(columns=["days", "age"])
+    since = years_since_baseline(table).fillna(listed.days / DAYS_PER_YEAR).fillna(years)
     # One anchor a subject, so that ages run exactly as `years` does.
     at_first = (table.baseline_age + since - years)[years.sort_values().index].groupby(table.subject).first()
-    return table.assign(age=known.age.fillna((table.subject.map(at_first) + years).round(4)))
+    return table.assign(age=listed.age.fillna((table.subject.map(at_first) + years).round(4)))

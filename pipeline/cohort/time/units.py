@@ -19,9 +19,12 @@ LONGEST_USUAL_INTERVAL = 10
 
 
 def _units_in(text: str) -> list[str]:
+    """Return the units of time that a column's name or description mentions."""
     words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)).lower()
     words = _VISIT.sub(" ", words)
-    return [unit for unit, each in _WORDS.items() if re.search(rf"\b(age)?(in)?({each})(?![a-z])", words)]
+    return [
+        unit for unit, pattern in _WORDS.items() if re.search(rf"\b(age)?(in)?({pattern})(?![a-z])", words)
+    ]
 
 
 def require_unit(role: str, name: str, about: Any, where: object, findings: Findings) -> None:
@@ -39,15 +42,15 @@ def require_unit(role: str, name: str, about: Any, where: object, findings: Find
 
 
 def require_units(
-    text: pd.DataFrame, taken: Mapping[str, str], about: Mapping[str, Any], where: object, findings: Findings
+    text: pd.DataFrame, roles: Mapping[str, str], about: Mapping[str, Any], where: object, findings: Findings
 ) -> None:
     """Apply `require_unit` to each role's column. A column such as `age_unit` counts as its BIDS `Units`."""
-    for role, name in taken.items():
-        beside = [
-            each for each in text if re.fullmatch(rf"{re.escape(name)}[\W_]?units?", each, re.IGNORECASE)
-        ]
-        for each in [{"Units": unit} for unit in text[beside[0]].unique()] if beside else [about.get(name)]:
-            require_unit(role, name, each, where, findings)
+    for role, name in roles.items():
+        descriptions = [about.get(name)]
+        if beside := [n for n in text if re.fullmatch(rf"{re.escape(name)}[\W_]?units?", n, re.IGNORECASE)]:
+            descriptions = [{"Units": unit} for unit in text[beside[0]].unique()]
+        for description in descriptions:
+            require_unit(role, name, description, where, findings)
 
 
 def check_rate(table: pd.DataFrame, name: str, years: pd.Series, findings: Findings, *, alone: bool) -> None:
@@ -57,12 +60,11 @@ def check_rate(table: pd.DataFrame, name: str, years: pd.Series, findings: Findi
         years: the column `name` of `table` as years.
         alone: whether no other clock vouches for it.
     """
-    visits = table[["subject", "session", ROW]].assign(own=years).dropna().sort_values("own")
+    visits = table[["subject", "session", ROW]].assign(years=years).dropna().sort_values("years")
     visits["named"] = named_times(visits.session).years
-    named = visits.dropna()
-    steps = named.groupby("subject")[["own", "named"]].diff().query("named > 0")
-    ratio = (steps.own / steps.named).median()
-    intervals = visits.groupby("subject").own.diff().loc[lambda each: each > 0]
+    steps = visits.dropna().groupby("subject")[["years", "named"]].diff().query("named > 0")
+    ratio = (steps.years / steps.named).median()
+    intervals = visits.groupby("subject").years.diff().loc[lambda interval: interval > 0]
     if ratio > MONTHS_AS_YEARS or (name == "days" and ratio < 1 / MONTHS_AS_YEARS):
         findings.problems.append(
             f"{first_few(visits[ROW][steps.index], 3)}: {name} runs {ratio:.2g} times as fast as the visits' "

@@ -15,13 +15,12 @@ def named_times(sessions: pd.Series) -> pd.DataFrame:
 
     Either is NaN where the name does not tell. Ranks compare only within one `series`, such as `wave`.
     """
-    names = {each: re.sub(r"^ses-|-repeat\d+$|[\W_]", "", each.lower()) for each in sessions.unique()}
-    numbered = {each: found for each, name in names.items() if (found := _NUMBERED.fullmatch(name))}
-    times = pd.DataFrame(
-        [(found[1] + found[3], float(found[2])) for found in numbered.values()],
-        list(numbered),
-        ["series", "rank"],
-    ).astype({"series": str, "rank": float})
+    names = {
+        session: re.sub(r"^ses-|-repeat\d+$|[\W_]", "", session.lower()) for session in sessions.unique()
+    }
+    numbered = {session: match for session, name in names.items() if (match := _NUMBERED.fullmatch(name))}
+    rows = [(match[1] + match[3], float(match[2])) for match in numbered.values()]
+    times = pd.DataFrame(rows, list(numbered), ["series", "rank"]).astype({"series": str, "rank": float})
     per_year = {
         series: units
         for series, numbers in times.groupby("series")["rank"]
@@ -31,6 +30,6 @@ def named_times(sessions: pd.Series) -> pd.DataFrame:
     }
     times["years"] = times["rank"] / times.series.map(per_year).astype(float)
     times = times.reindex(list(names))
-    baselines = [each for each, name in names.items() if _BASELINE.fullmatch(name)]
+    baselines = [session for session, name in names.items() if _BASELINE.fullmatch(name)]
     times.loc[baselines, ["rank", "years"]] = -np.inf, 0.0
     return times.reindex(sessions).set_axis(sessions.index)

@@ -5,61 +5,52 @@ import unicodedata
 
 import pandas as pd
 
-from ..findings import ROW, Findings, first_few
+from ..findings import ROW, Findings, first_few, repeated_rows
 from ..pairs import MIN_INTERVAL_DAYS, REPEAT_OF
-from ..parse.columns import key
-from .timing import DAYS_PER_YEAR, TIME_CAUTION, WHOLE_YEARS
-
-
-def _after_another(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    """Return the rows that agree in `columns` with an earlier one, and in `_both` the places of the two."""
-    alike = table[table.duplicated(columns, keep=False)]
-    groups = alike.groupby(columns, dropna=False)
-    first = groups[[ROW, "subject"]].transform("first")
-    return alike.assign(_both=first[ROW] + " and " + alike[ROW], _other=first.subject)[groups.cumcount() > 0]
+from ..parse.values import first_filled, key
+from .timing import CLOCKS, DAYS_PER_YEAR, TIME_CAUTION, WHOLE_YEARS
 
 
 def without_repeated_rows(table: pd.DataFrame, findings: Findings) -> pd.DataFrame:
     """Name and drop the rows that list one scan again, so that they cause no further complaints."""
-    again = _after_another(table[table.image != ""], ["image"])
-    for both, one, other in zip(again._both, again._other, again.subject, strict=True):
-        cause = "a repeated row, with the same image" if one == other else "the same image under two subjects"
-        findings.problems.append(f"{both}: {cause}. Keep one.")
-    same = [
-        name for name in ("subject", "session", "scan_id", "years", "days", "date", "age") if name in table
-    ]
-    pathless = _after_another(table[table.image == ""], same)
+    same_image = repeated_rows(table[table.image != ""], ["image"])
+    for rows, first, second in same_image[["_rows", "_first_subject", "subject"]].to_numpy():
+        cause = (
+            "a repeated row, with the same image" if first == second else "the same image under two subjects"
+        )
+        findings.problems.append(f"{rows}: {cause}. Keep one.")
+    identifying = list(table.filter(["subject", "session", "scan_id", *CLOCKS]))
+    same_time = repeated_rows(table[table.image == ""], identifying)
     findings.problems += [
-        f"{both}: a repeated row of one subject and time. Keep one." for both in pathless._both
+        f"{rows}: a repeated row of one subject and time. Keep one." for rows in same_time._rows
     ]
-    return table.drop([*again.index, *pathless.index])
+    return table.drop([*same_image.index, *same_time.index])
 
 
 def warn_of_similar_ids(table: pd.DataFrame, findings: Findings) -> None:
+    """Warn of subjects whose IDs differ only in letter case or punctuation."""
     subjects = table[[ROW, "subject"]].drop_duplicates("subject")
-    folded = [key(unicodedata.normalize("NFKC", each)) for each in subjects.subject]
-    again = _after_another(subjects.assign(_folded=folded), ["_folded"])
+    keys = [key(unicodedata.normalize("NFKC", subject)) for subject in subjects.subject]
+    similar = repeated_rows(subjects.assign(_key=keys), ["_key"])
     findings.warnings += [
-        f"{both}: {one!r} and {other!r} differ only in case or punctuation, and count as two subjects."
-        for both, one, other in zip(again._both, again._other, again.subject, strict=True)
+        f"{rows}: {first!r} and {second!r} differ only in case or punctuation, and count as two subjects."
+        for rows, first, second in similar[["_rows", "_first_subject", "subject"]].to_numpy()
     ]
 
 
-def _natural(text: str) -> str:
+def _natural_key(text: str) -> str:
     """Return a key that sorts `run-2` before `run-10`."""
-    return " ".join(
-        word.zfill(12) if word.isdigit() else word for word in re.findall(r"\d+|[a-z]+", text.lower())
-    )
+    words = re.findall(r"\d+|[a-z]+", text.lower())
+    return " ".join(word.zfill(12) if word.isdigit() else word for word in words)
 
 
-def _in_order(table: pd.DataFrame) -> pd.DataFrame:
+def _sorted_by_time(table: pd.DataFrame) -> pd.DataFrame:
     """Sort by time. Names only break ties, so that the order of the rows never matters."""
     tied = table[table.duplicated(["subject", "years"], keep=False)]
     names = tied.reindex(columns=["session", "image", "scan_id"], fill_value="")
-    ties = pd.Series(
-        [" ! ".join([*map(_natural, row), *row]) for row in names.to_numpy()], tied.index, dtype=str
-    )
-    return table.assign(_tie=ties).sort_values(["subject", "years", "_tie"]).drop(columns="_tie")
+    keys = [" ! ".join([*map(_natural_key, row), *row]) for row in names.to_numpy()]
+    table = table.assign(_tie=pd.Series(keys, tied.index, dtype=str))
+    return table.sort_values(["subject", "years", "_tie"]).drop(columns="_tie")
 
 
 def in_visits(table: pd.DataFrame, findings: Findings) -> pd.DataFrame:
@@ -67,43 +58,53 @@ def in_visits(table: pd.DataFrame, findings: Findings) -> pd.DataFrame:
 
     A visit is a subject's session or, where that is not given, a time that is known to better than a year.
     """
-    table = _in_order(table)
+    table = _sorted_by_time(table)
     vague = (table[TIME_CAUTION] == WHOLE_YEARS) | table.years.isna()
     by_time = (vague | ~table.duplicated(["subject", "years"])).groupby(table.subject).cumsum().astype(str)
-    table = table.assign(session=table.session.where(table.session != "", by_time))
+    table = _with_repeats_marked(table.assign(session=first_filled(table.session, by_time)), findings)
+    _check_zero_intervals(table, findings)
+    return table
 
+
+def _with_repeats_marked(table: pd.DataFrame, findings: Findings) -> pd.DataFrame:
+    """Give a session's later scans the sessions `bl-repeat2`, ... and `REPEAT_OF` = `bl`."""
     visits = table.groupby(["subject", "session"])
-    number, late = visits.cumcount() + 1, (table.years - visits.years.transform("min")) * DAYS_PER_YEAR
-    again = _after_another(table.assign(_late=late), ["subject", "session"])
-    too_late = again._late >= MIN_INTERVAL_DAYS
+    number = visits.cumcount() + 1
+    days_late = (table.years - visits.years.transform("min")) * DAYS_PER_YEAR
+    later = repeated_rows(table.assign(_late=days_late), ["subject", "session"])
+    too_late = later._late >= MIN_INTERVAL_DAYS
     findings.problems += [
-        f"{both}: the same subject and session, but {days:.0f} days apart. Correct one, or number the "
+        f"{rows}: the same subject and session, but {days:.0f} days apart. Correct one, or number the "
         "visits by time with --column session=."
-        for both, days in zip(again._both[too_late], again._late[too_late], strict=True)
+        for rows, days in zip(later._rows[too_late], later._late[too_late], strict=True)
     ]
-    if len(repeats := again[~too_late]):
+    repeats = later[~too_late]
+    if len(repeats):
         findings.warnings.append(
             f"{len(repeats)} scans repeat another within one visit, at a zero or tiny interval. They form no "
-            f"pair: the visit's first usable scan stands for it. See {first_few(repeats._both, 3)}."
+            f"pair: the visit's first usable scan stands for it. See {first_few(repeats._rows, 3)}."
         )
     table = table.assign(
         session=table.session.where(number == 1, table.session + "-repeat" + number.astype(str)),
         **{REPEAT_OF: table.session.where(number > 1, table.get(REPEAT_OF, ""))},
     )
     findings.problems += [
-        f"{both}: a session has the name that lne gives to a repeat scan. Rename it."
-        for both in _after_another(table, ["subject", "session"])._both
-    ]
-
-    zero = _after_another(table[(table[REPEAT_OF] == "") & table.years.notna()], ["subject", "years"])
-    rounded = zero[TIME_CAUTION] == WHOLE_YEARS
-    findings.warnings += [
-        f"{both}: a zero interval, as far as whole years tell. They form no pair."
-        for both in zero._both[rounded]
-    ]
-    findings.problems += [
-        f"{both}: a zero interval, with no time between two visits. Correct the time, or give them one "
-        "session if one repeats the other."
-        for both in zero._both[~rounded]
+        f"{rows}: a session has the name that lne gives to a repeat scan. Rename it."
+        for rows in repeated_rows(table, ["subject", "session"])._rows
     ]
     return table
+
+
+def _check_zero_intervals(table: pd.DataFrame, findings: Findings) -> None:
+    """Name two visits at the same time: a problem, unless the time is an age in whole years."""
+    zero = repeated_rows(table[(table[REPEAT_OF] == "") & table.years.notna()], ["subject", "years"])
+    rounded = zero[TIME_CAUTION] == WHOLE_YEARS
+    findings.warnings += [
+        f"{rows}: a zero interval, as far as whole years tell. They form no pair."
+        for rows in zero._rows[rounded]
+    ]
+    findings.problems += [
+        f"{rows}: a zero interval, with no time between two visits. Correct the time, or give them one "
+        "session if one repeats the other."
+        for rows in zero._rows[~rounded]
+    ]

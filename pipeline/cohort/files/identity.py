@@ -1,4 +1,4 @@
-"""Telling scans apart by what they hold."""
+"""Telling scans apart by their bytes and their voxels, and finding copies in a cohort."""
 
 import hashlib
 import math
@@ -6,6 +6,7 @@ import re
 import statistics
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from os.path import exists
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,15 +16,15 @@ import numpy as np
 import pandas as pd
 from nibabel.orientations import apply_orientation, axcodes2ornt, ornt_transform
 
-from ..store import digest, file_digest
-from .findings import ROW
+from ...store import digest, file_digest
+from ..findings import repeated_rows
 
 DIGEST_COLUMNS = ["image_digest", "file_digest"]
 """A preprocessed cohort's hashes of each raw scan: of its voxels, and of the bytes that store it."""
-_PAIR = re.compile(r"\.(hdr|img)(?=(\.gz)?$)", re.IGNORECASE)
-_PARTNER = str.maketrans("hdrimgHDRIMG", "imghdrIMGHDR")
+_HDR_OR_IMG = re.compile(r"\.(hdr|img)(?=(\.gz)?$)", re.IGNORECASE)
+_SWAP_HDR_AND_IMG = str.maketrans("hdrimgHDRIMG", "imghdrIMGHDR")
 DECODING_THREADS = 4
-"""Each holds a whole scan several times over."""
+"""How many scans are decoded at once. Each thread holds several copies of its scan in memory."""
 _MAX_VOXELS = 2**28
 _LEADING_VOXELS = 2**19
 
@@ -38,9 +39,10 @@ def stored_digest(path: str | Path) -> str:
     path = Path(path)
     try:
         if path.is_dir():
-            files = [each for each in path.iterdir() if each.is_file() and not each.name.startswith(".")]
-        elif _PAIR.search(path.name):
-            files = [path, path.with_name(_PAIR.sub(lambda found: found[0].translate(_PARTNER), path.name))]
+            files = [file for file in path.iterdir() if file.is_file() and not file.name.startswith(".")]
+        elif _HDR_OR_IMG.search(path.name):
+            partner = _HDR_OR_IMG.sub(lambda match: match[0].translate(_SWAP_HDR_AND_IMG), path.name)
+            files = [path, path.with_name(partner)]
         else:
             return file_digest(path) if path.is_file() else ""
     except OSError:
@@ -57,7 +59,7 @@ def image_digest(path: str) -> str:
     """
     try:
         if Path(path).is_dir():
-            from ...preprocessing import read_series
+            from ....preprocessing import read_series
 
             return _values_digest(read_series(Path(path)).voxels)
         image = _load(path)
@@ -74,12 +76,14 @@ def _load(path: str) -> Any:
 
 
 def _first_volume(image: Any, slices: int | None = None) -> np.ndarray:
-    return np.asarray(image.dataobj[(slice(None), slice(None), slice(slices), *[0] * (len(image.shape) - 3))])
+    """Read the first `slices` slices, or all, of a file's first volume."""
+    first_of_each_further_axis = (0,) * (len(image.shape) - 3)
+    return np.asarray(image.dataobj[:, :, :slices, *first_of_each_further_axis])
 
 
 def _ranks(voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return each voxel's place among the distinct values, and those values. NaN counts as 0."""
-    values = np.nan_to_num(voxels.astype(np.float32, order="C"), False, 0, 0, 0)
+    values = np.nan_to_num(voxels.astype(np.float32, order="C"), copy=False, nan=0, posinf=0, neginf=0)
     # A scan has few distinct values, so hashing them is several times as fast as sorting its voxels.
     codes, levels = pd.factorize(values.ravel())
     order = levels.argsort()
@@ -101,7 +105,7 @@ def _values_digest(voxels: np.ndarray, volumes: int = 1) -> str:
     return digest([hashlib.sha256(ranks.data).hexdigest(), ranks.shape, int(volumes), constant])
 
 
-class _Layout(NamedTuple):
+class _Geometry(NamedTuple):
     """A scan's three lengths, shortest first, and the directions of its stored axes. DICOM has none."""
 
     lengths: tuple[int, ...]
@@ -109,17 +113,17 @@ class _Layout(NamedTuple):
     middle_slice: str = ""
 
 
-def _layout(path: str) -> _Layout | None:
+def _geometry(path: str) -> _Geometry | None:
     """Read a file's header, or a DICOM series' headers and its middle slice. None if that fails."""
     try:
         if not Path(path).is_dir():
             image = _load(path)
-            return _Layout(tuple(sorted(map(int, image.shape[:3]))), nibabel.aff2axcodes(image.affine))
+            return _Geometry(tuple(sorted(map(int, image.shape[:3]))), nibabel.aff2axcodes(image.affine))
         import SimpleITK
 
         names = SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(path)
         middle = SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(names[len(names) // 2]))
-        return _Layout(tuple(sorted([len(names), *middle.shape[1:]])), (), _values_digest(middle))
+        return _Geometry(tuple(sorted([len(names), *middle.shape[1:]])), (), _values_digest(middle))
     except Exception:
         return None
 
@@ -129,8 +133,9 @@ def _leading_slices(path: str, axes: tuple[str, ...]) -> set[str]:
     try:
         image = _load(path)
         views = [_first_volume(image, _leading_count(image.shape))]
-        if (own := nibabel.aff2axcodes(image.affine)) != axes and None not in (*own, *axes):
-            turn = ornt_transform(axcodes2ornt(own), axcodes2ornt(axes))
+        stored_axes = nibabel.aff2axcodes(image.affine)
+        if stored_axes != axes and None not in (*stored_axes, *axes):
+            turn = ornt_transform(axcodes2ornt(stored_axes), axcodes2ornt(axes))
             turned = apply_orientation(_first_volume(image), turn)
             views.append(turned[:, :, : _leading_count(turned.shape)])
         return {*map(_values_digest, views)}
@@ -144,45 +149,42 @@ def _leading_count(shape: tuple[int, ...]) -> int:
 
 def _possible_copies(paths: list[str], pool: ThreadPoolExecutor) -> set[str]:
     """Return the scans that have another's size and share a few slices with it, and all unreadable ones."""
-    layouts = dict(zip(paths, pool.map(_layout, paths), strict=True))
-    by_size: dict[tuple[int, ...], dict[str, _Layout]] = defaultdict(dict)
-    for path, layout in layouts.items():
-        if layout is not None:
-            by_size[layout.lengths][path] = layout
-    found = {path for path, layout in layouts.items() if layout is None}
-    for group in (each for each in by_size.values() if len(each) > 1):
-        axes = [layout.axes for layout in group.values()]
+    geometries = dict(zip(paths, pool.map(_geometry, paths), strict=True))
+    by_size: dict[tuple[int, ...], dict[str, _Geometry]] = defaultdict(dict)
+    for path, geometry in geometries.items():
+        if geometry is not None:
+            by_size[geometry.lengths][path] = geometry
+    suspects = {path for path, geometry in geometries.items() if geometry is None}
+    for group in (group for group in by_size.values() if len(group) > 1):
+        axes = [geometry.axes for geometry in group.values()]
         if all(axes):
-            parts = list(pool.map(_leading_slices, group, [statistics.mode(axes)] * len(group)))
+            slice_hashes = list(pool.map(_leading_slices, group, [statistics.mode(axes)] * len(group)))
         elif any(axes):  # Series and files have no slice in common that is quick to read from both.
-            parts = [{""}] * len(group)
+            slice_hashes = [{""}] * len(group)
         else:
-            parts = [{layout.middle_slice} for layout in group.values()]
-        uses = Counter(part for each in parts for part in each)
-        found |= {path for path, each in zip(group, parts, strict=True) if any(uses[p] > 1 for p in each)}
-    return found
+            slice_hashes = [{geometry.middle_slice} for geometry in group.values()]
+        shared = {one for one, count in Counter(chain(*slice_hashes)).items() if count > 1}
+        suspects |= {path for path, hashes in zip(group, slice_hashes, strict=True) if hashes & shared}
+    return suspects
 
 
 def _content_digest(path: str) -> str:
-    """A damaged scan still has its bytes, unless the file is empty."""
+    """Hash a scan's voxels or, if it is damaged, its bytes. An empty file has no hash."""
     is_empty = Path(path).is_file() and Path(path).stat().st_size == 0
     return "" if is_empty else image_digest(path) or stored_digest(path)
 
 
 def copies(table: pd.DataFrame) -> list[str]:
-    """Name the rows whose scan has the `image_digest` of an earlier row's."""
+    """Return a line for each row whose scan has the `image_digest` of an earlier row's. It needs `ROW`."""
     table = table[table.image.map(exists).astype(bool)].drop_duplicates("image")
     with ThreadPoolExecutor(DECODING_THREADS) as pool:
         table = table[table.image.isin(_possible_copies(list(table.image), pool))]
         table = table.assign(_digest=list(pool.map(_content_digest, table.image)))
-    table = table[(table._digest != "") & table._digest.duplicated(keep=False)]
-    first = table.groupby("_digest")[[ROW, "subject"]].transform("first")
-    return [
-        f"{one} and {other}: the same image by content, under "
-        + (f"the subjects {a!r} and {b!r}" if a != b else f"the subject {a!r} twice")
-        + ". Keep one."
-        for one, other, a, b, later in zip(
-            first[ROW], table[ROW], first.subject, table.subject, table._digest.duplicated(), strict=True
+    lines = []
+    repeated = repeated_rows(table[table._digest != ""], ["_digest"])
+    for rows, first, second in repeated[["_rows", "_first_subject", "subject"]].to_numpy():
+        owners = (
+            f"the subject {first!r} twice" if first == second else f"the subjects {first!r} and {second!r}"
         )
-        if later
-    ]
+        lines.append(f"{rows}: the same image by content, under {owners}. Keep one.")
+    return lines

@@ -1,0 +1,1 @@
+"""What a scan's files say: their names, sidecars, headers and contents."""
