@@ -91,10 +91,8 @@ def _match_ids(
             paths = [path for path, owner in by_scan_id[scan_id] if owner in (None, subject)]
             matches.append([path for path in paths if _may_be(modality, path, subject, session)])
         else:
-            candidates = [
-                scan for scan in by_subject[subject] if _may_be(modality, scan.path, subject, session)
-            ]
-            matches.append(_of_visit(candidates, session.lower(), date, only_row))
+            fitting = [scan for scan in by_subject[subject] if _may_be(modality, scan.path, subject, session)]
+            matches.append(_of_visit(fitting, session.lower(), date, only_row))
     return matches
 
 
@@ -121,10 +119,8 @@ def _index(
         if owner is not None:
             spans = [(start, end) for text, start, end in phrases if text == owner]
             spans += [run.span() for run in _RUN.finditer(path)]
-            rest = {
-                text.lower() for text, start, end in phrases if all(end <= a or b <= start for a, b in spans)
-            }
-            by_subject[owner].append(_Candidate(path, rest))
+            rest = [text for text, start, end in phrases if all(end <= a or b <= start for a, b in spans)]
+            by_subject[owner].append(_Candidate(path, set(map(str.lower, rest))))
     return by_subject, by_scan_id
 
 
@@ -140,8 +136,8 @@ def _phrases(path: str) -> list[_Phrase]:
 
 def _subjects_named(path: str, phrases: list[_Phrase], subjects: set[str]) -> set[str]:
     """Return the subject that a layout reads in a path, or else each whose ID is not part of a longer ID."""
-    for _, fields in read_path(path):
-        return {fields.subject, fields.subject.removeprefix("sub-")} & subjects
+    if stated := [fields.subject for _, fields in read_path(path)]:
+        return {stated[0], stated[0].removeprefix("sub-")} & subjects
     named = [phrase for phrase in phrases if phrase[0] in subjects]
     return {
         subject

@@ -97,9 +97,8 @@ def save(table: pd.DataFrame, path: Path, source: AnySource) -> None:
     record = path.parent / f".{path.name}.sha256"
     if os.path.lexists(path):
         source = Source.of(source)
-        if path.exists() and any(
-            path.samefile(other) for other in (table_path(source), source.labels) if other
-        ):
+        inputs = filter(None, [table_path(source), source.labels])
+        if path.exists() and any(map(path.samefile, inputs)):
             raise RefusalError(f"{path} is an input. Give -o another name.")
         last_digest = record.read_bytes() if record.is_file() else None
         if not path.is_file() or file_digest(path).encode() not in (new_digest, last_digest):

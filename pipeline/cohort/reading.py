@@ -108,9 +108,8 @@ def examine(source: Source, findings: Findings, *, need_images: bool = True) -> 
         folder = Path(source) if Path(source).is_dir() else Path(source).parent
     start = str(folder.resolve())
     for name in path_columns(table, source):
-        table[name] = pd.Series(
-            [_absolute(start, cell) for cell in table[name].tolist()], table.index, dtype=str
-        )
+        paths = [_absolute(start, cell) for cell in table[name].tolist()]
+        table[name] = pd.Series(paths, table.index, dtype=str)
 
     metadata = Metadata(findings, read_dicom=need_images)
     if source.scan_kind.is_series:

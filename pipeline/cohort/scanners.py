@@ -55,10 +55,11 @@ def without_serials(names: pd.Series) -> pd.Series:
 
 def with_hashed_serials(text: pd.DataFrame) -> pd.DataFrame:
     """Replace the serial numbers in a column such as `DeviceSerialNumber` with their hashes."""
-    names = [name for name in text if key(name) in _SERIAL_NAMES]
-    return text.assign(
-        **{name: without_placeholders(text[name]).map(serial_hash).astype(str) for name in names}
-    )
+    return text.assign(**{name: _hashed(text[name]) for name in text if key(name) in _SERIAL_NAMES})
+
+
+def _hashed(serials: pd.Series) -> pd.Series:
+    return without_placeholders(serials).map(serial_hash).astype(str)
 
 
 def with_listed_serials(table: pd.DataFrame) -> pd.DataFrame:
@@ -82,9 +83,8 @@ def with_scanners(table: pd.DataFrame, metadata: Metadata, chosen: Mapping[str, 
     declined = {role for role, name in chosen.items() if not name}
     if "scanner" in declined:
         declined.update(DEVICE_COLUMNS)
-    return table.assign(
-        **{name: cells for name, cells in scanners.items() if name not in declined and cells.any()}
-    )
+    kept = [name for name in SCANNER_COLUMNS if name not in declined and scanners[name].any()]
+    return table.assign(**scanners[kept])
 
 
 def _from_fields(images: pd.Series, read: Callable[[str], Mapping[str, Any]]) -> pd.DataFrame:
@@ -93,9 +93,7 @@ def _from_fields(images: pd.Series, read: Callable[[str], Mapping[str, Any]]) ->
     cells = [[str(fields.get(name) or "").strip() for name in _FIELDS] for fields in map(read, present)]
     table = pd.DataFrame(cells, present.index, [*DEVICE_COLUMNS, "field_strength"], dtype=str)
     table = table.reindex(images.index, fill_value="").apply(without_placeholders)
-    return table.assign(scanner="", device_hash=table.device_hash.map(serial_hash).astype(str))[
-        SCANNER_COLUMNS
-    ]
+    return table.assign(scanner="", device_hash=_hashed(table.device_hash))[SCANNER_COLUMNS]
 
 
 def _best_name(listed: pd.Series, device: pd.Series, subjects: pd.Series) -> pd.Series:

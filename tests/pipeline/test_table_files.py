@@ -125,3 +125,11 @@ def test_o_replaces_only_its_own_unedited_output(lne, tmp_path):
         assert (status, path.read_text()) == (2, mine)
         assert "another name" in errors
     assert lne(*command, tmp_path)[0] == 2
+
+
+def test_reading_a_cohort_does_not_import_torch(tmp_path):
+    (tmp_path / "cohort.csv").write_text("subject,image\nA,a.nii\n")
+    code = "import sys; from lne.pipeline.cohort import Cohort; Cohort.of(sys.argv[1]); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
+    assert "pandas" in modules
+    assert "torch" not in modules

@@ -25,9 +25,7 @@ def with_gradients(table: pd.DataFrame, metadata: Metadata) -> pd.DataFrame:
 
 def _companions(image: str, extension: str, metadata: Metadata) -> list[Path]:
     """Return the files that apply to a series, the nearest first. Only in a BIDS tree are any inherited."""
-    paths = [
-        Path(f"{stem(image)}.{spelling}") for spelling in (extension, f"{extension}s", extension.upper())
-    ]
+    paths = [Path(f"{stem(image)}.{ending}") for ending in (extension, f"{extension}s", extension.upper())]
     inherited = [path for path in metadata.inherited_files(image, extension) if path.stem.endswith("dwi")]
     if inherited and Path(bids_root(image)) != Path(image).parent:
         paths += reversed(inherited)

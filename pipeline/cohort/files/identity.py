@@ -183,8 +183,6 @@ def copies(table: pd.DataFrame) -> list[str]:
     lines = []
     repeated = repeated_rows(table[table._digest != ""], ["_digest"])
     for rows, first, second in repeated[["_rows", "_first_subject", "subject"]].to_numpy():
-        owners = (
-            f"the subject {first!r} twice" if first == second else f"the subjects {first!r} and {second!r}"
-        )
-        lines.append(f"{rows}: the same image by content, under {owners}. Keep one.")
+        owners = f"subject {first!r} twice" if first == second else f"subjects {first!r} and {second!r}"
+        lines.append(f"{rows}: the same image by content, under the {owners}. Keep one.")
     return lines

@@ -72,9 +72,8 @@ def find_scans(root: Path, modality: Modality) -> list[str]:
 
 def _may_hold_scans(folder: Path) -> bool:
     loops = folder.is_symlink() and any(folder.resolve() == parent.resolve() for parent in folder.parents)
-    return not (
-        loops or folder.name.startswith(".") or folder.name in _NOT_RAW or (folder / MANIFEST).exists()
-    )
+    not_raw = folder.name in _NOT_RAW or (folder / MANIFEST).exists()
+    return not (loops or not_raw or folder.name.startswith("."))
 
 
 def _images(files: list[str], modality: Modality) -> list[str]:

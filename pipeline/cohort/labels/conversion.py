@@ -72,9 +72,8 @@ def _warn_of_unclear_diagnoses(visits: pd.DataFrame, findings: Findings) -> None
     is_unclear = visits.stage == NOT_UNDERSTOOD
     unclear = visits[is_unclear & visits.subject.isin(visits.subject[~is_unclear])]
     if len(unclear):
-        words = [
-            f"{word!r} ({row})" for word, row in unclear.groupby("diagnosis", sort=False)[ROW].first().items()
-        ]
+        first_rows = unclear.groupby("diagnosis", sort=False)[ROW].first()
+        words = [f"{word!r} ({row})" for word, row in first_rows.items()]
         findings.warnings.append(
             f"These diagnoses are not understood: {first_few(words, 12)}. Their {unclear.subject.nunique()} "
             f"subjects get no {CONVERSION} label, unless they had converted before. Write CN, MCI or "

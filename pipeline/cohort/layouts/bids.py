@@ -131,9 +131,8 @@ class _Tables:
         keys = {"", *by_key(text)}
         chosen = {role: n for role, n in self.choices.columns.items() if key(n) in keys and "*" not in n}
         self.unmatched_roles -= set(chosen)
-        roles = recognise(
-            text, replace(self.choices, columns=chosen | dict.fromkeys(without_roles, "")), name
-        )
+        chosen |= dict.fromkeys(without_roles, "")
+        roles = recognise(text, replace(self.choices, columns=chosen), name)
         note_roles(roles, name, self.findings)
         require_units(text, roles, descriptions, name, self.findings)
         table = interpret(text, roles, self.choices, self.findings)
@@ -175,17 +174,14 @@ class _Tables:
         if "session" in people and people.subject.duplicated().any():
             return self._filled(scans, people, _VISIT)
         people = people.drop(columns=["session", "years", "days"], errors="ignore")
-        sessions = sorted(set(scans.session))
+        sessions, rows = sorted(set(scans.session)), people[["subject", ROW]]
         for role in (*CLOCKS, *SCANNER_ROLES):
             if role in CLOCKS:
                 by_session = self._wide_times(role, sessions, text, people, descriptions)
             else:
                 by_session = self._wide_scanners(role, sessions, text)
             if by_session:
-                rows = people[["subject", ROW]]
-                long = [
-                    rows.assign(session=session, **{role: cells}) for session, cells in by_session.items()
-                ]
+                long = [rows.assign(session=name, **{role: cells}) for name, cells in by_session.items()]
                 scans = self._filled(scans, pd.concat(long, ignore_index=True), _VISIT)
         for role in people.filter(["age", "date"]):
             people[f"baseline_{role}"] = people.get(f"baseline_{role}", people.pop(role))
@@ -233,9 +229,8 @@ class _Tables:
         """Return each session's scanner or field strength from columns such as `scanner_ses02`."""
         if role in self.choices.columns:
             return {}
-        return self._parsed_columns(
-            role, usual_columns(text.columns, sessions, self.choices.roles[role]), text
-        )
+        columns = usual_columns(text.columns, sessions, self.choices.roles[role])
+        return self._parsed_columns(role, columns, text)
 
     def _parsed_columns(self, role: str, columns: dict[str, str], text: pd.DataFrame) -> dict[str, pd.Series]:
         return {s: parse_role(role, text, name, self.choices, self.findings) for s, name in columns.items()}

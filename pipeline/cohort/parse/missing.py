@@ -34,9 +34,8 @@ def _is_signed(measured: pd.Series, suspects: set[float]) -> bool:
     """Tell whether the scale goes below zero, from its measurements and the values that may be codes."""
     steps_through_zero = measured.min() <= 1 and {-1, -2} <= suspects
     is_rating = -1 in suspects and measured.isin([0, 1, 2]).all()
-    too_few_to_tell = (
-        len(measured) < FEW_VALUES and measured.max() <= USUAL_Z_SCORE and (measured % 0.5).any()
-    )
+    like_z_scores = measured.max() <= USUAL_Z_SCORE and (measured % 0.5).any()
+    too_few_to_tell = len(measured) < FEW_VALUES and like_z_scores
     return bool(measured.min() < 0 or steps_through_zero or is_rating or too_few_to_tell)
 
 

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ HEADER_WITHIN_LINES = 50
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2-\xc5][\x80-\xbf]")
 # A spreadsheet runs a cell that starts like this, unless it is a plain number or follows an apostrophe.
 _FORMULA = re.compile(r"'*(?![+-]?\d*[.,]?\d+([eE][+-]?\d+)?$)[=+\-@\t\r].")
+_csv_reader = partial(csv.reader, skipinitialspace=True)
 
 Rows = list[tuple[int, list[str]]]
 """Each row's number in the file, and its cells. The first is the header."""
@@ -96,9 +98,7 @@ def _text_rows(path: Path, score: Score, encoding: str | None, findings: Finding
     try:
         for separators in (",;\t|", " "):
             scores = {
-                (index, separator): score(
-                    next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                )
+                (index, separator): score(next(_csv_reader([line], delimiter=separator), []))
                 for index, line in enumerate(lines[:HEADER_WITHIN_LINES])
                 for separator in separators
             }
@@ -112,7 +112,7 @@ def _text_rows(path: Path, score: Score, encoding: str | None, findings: Finding
 def _records(lines: list[str], start: int, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Yield each row with its line number, which a finding names and `pd.read_csv` does not keep."""
     # The added line ends up inside a cell if a quote is never closed, which would swallow the rows after it.
-    reader = csv.reader([*lines[start:], "\0"], delimiter=separator, skipinitialspace=True)
+    reader = _csv_reader([*lines[start:], "\0"], delimiter=separator)
     number = start + 1
     for row in reader:
         if row == ["\0"]:
@@ -162,5 +162,5 @@ def as_csv(table: pd.DataFrame) -> str:
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write `as_csv` of a table as UTF-8. The file is replaced only when the new one is whole."""
-    with replacing(path) as partial:
-        partial.write_text(as_csv(table), encoding="utf-8", newline="")
+    with replacing(path) as temporary:
+        temporary.write_text(as_csv(table), encoding="utf-8", newline="")

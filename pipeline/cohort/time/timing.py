@@ -29,6 +29,10 @@ class Clock(NamedTuple):
     years: pd.Series
     step: float
 
+    def filled_within(self, visit: pd.Series) -> "Clock":
+        """Give a scan without a time the earliest of its visit."""
+        return self._replace(years=self.years.fillna(self.years.groupby(visit).transform("min")))
+
 
 def _steps(values: pd.Series) -> pd.Series:
     """Return the coarsest of 1, 0.1, 0.01 and a day that each value is a multiple of."""
@@ -77,13 +81,9 @@ def with_time(table: pd.DataFrame, findings: Findings, *, name_untimed: bool) ->
     caution = caution.mask((caution == UNKNOWN_TIME) & has_time(table), "")
     scans = table[caution != UNKNOWN_TIME]
     person = pd.Series(pd.factorize(scans.subject)[0], scans.index)
-    visit = scans.groupby(
-        [person, scans.session.where(scans.session != "", scans.index.astype(str))]
-    ).ngroup()
-    # A scan without a time takes that of its visit.
-    clocks = [
-        c._replace(years=c.years.fillna(c.years.groupby(visit).transform("min"))) for c in clocks_of(scans)
-    ]
+    session = scans.session.where(scans.session != "", scans.index.astype(str))
+    visit = scans.groupby([person, session]).ngroup()
+    clocks = [clock.filled_within(visit) for clock in clocks_of(scans)]
     years, timed_by = _years_since_first_scan(scans, person, clocks, findings)
     several_visits = visit.groupby(person).transform("nunique") > 1
     years = years.mask(years.isna() & ~several_visits, 0.0)
@@ -125,10 +125,8 @@ def _years_since_first_scan(
         used = timed_by[clock.name] = years.isna() & clock.years.notna().groupby(person).transform("all")
         years = years.mask(used, clock.years - clock.years.groupby(person).transform("min"))
         # Whole `years` are rounded even where other subjects' are not, as when lne wrote the table.
-        rounding = (
-            _steps(clock.years).groupby(person).transform("min") if clock.name == "years" else clock.step
-        )
-        step = step.mask(used, rounding)
+        steps = _steps(clock.years).groupby(person).transform("min") if clock.name == "years" else clock.step
+        step = step.mask(used, steps)
     return years, timed_by
 
 

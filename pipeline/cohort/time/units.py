@@ -22,9 +22,7 @@ def _units_in(text: str) -> list[str]:
     """Return the units of time that a column's name or description mentions."""
     words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)).lower()
     words = _VISIT.sub(" ", words)
-    return [
-        unit for unit, pattern in _WORDS.items() if re.search(rf"\b(age)?(in)?({pattern})(?![a-z])", words)
-    ]
+    return [unit for unit in _WORDS if re.search(rf"\b(age)?(in)?({_WORDS[unit]})(?![a-z])", words)]
 
 
 def require_unit(role: str, name: str, about: Any, where: object, findings: Findings) -> None:
@@ -73,6 +71,7 @@ def check_rate(table: pd.DataFrame, name: str, years: pd.Series, findings: Findi
         )
     elif alone and steps.empty and name != "days" and intervals.median() > LONGEST_USUAL_INTERVAL:
         findings.problems.append(
-            f"{first_few(visits[ROW][intervals.index], 3)}: {name} puts visits {intervals.median():.0f} years "
-            "apart. If it is in months, convert it to years. If it is right, add a column of days or dates."
+            f"{first_few(visits[ROW][intervals.index], 3)}: {name} puts visits {intervals.median():.0f} "
+            "years apart. If it is in months, convert it to years. If it is right, add a column of days or "
+            "dates."
         )

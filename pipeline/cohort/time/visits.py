@@ -14,10 +14,8 @@ from .timing import CLOCKS, DAYS_PER_YEAR, TIME_CAUTION, WHOLE_YEARS
 def without_repeated_rows(table: pd.DataFrame, findings: Findings) -> pd.DataFrame:
     """Name and drop the rows that list one scan again, so that they cause no further complaints."""
     same_image = repeated_rows(table[table.image != ""], ["image"])
-    for rows, first, second in same_image[["_rows", "_first_subject", "subject"]].to_numpy():
-        cause = (
-            "a repeated row, with the same image" if first == second else "the same image under two subjects"
-        )
+    for rows, one, other in same_image[["_rows", "_first_subject", "subject"]].to_numpy():
+        cause = "a repeated row, with the same image" if one == other else "the same image under two subjects"
         findings.problems.append(f"{rows}: {cause}. Keep one.")
     identifying = list(table.filter(["subject", "session", "scan_id", *CLOCKS]))
     same_time = repeated_rows(table[table.image == ""], identifying)
