@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from lne.pipeline.dataset import write_on_grid
 from lne.preprocessing import load_template
-from lne.preprocessing.transforms.resample import onto_grid
+from lne.preprocessing.algorithms.template_grid import onto_grid
 
 VISITS = 4
 

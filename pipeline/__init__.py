@@ -1,4 +1,4 @@
-"""The jobs behind the `lne` command. Importing this package loads nothing heavy: `Model` comes on first use."""
+"""The jobs behind the `lne` command. Importing this loads nothing heavy: `Model` comes on first use."""
 
 import lazy_loader
 

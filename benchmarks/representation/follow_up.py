@@ -20,7 +20,7 @@ from lne.pipeline.simulate.ageing import Ageing
 from lne.pipeline.simulate.head import FIELD_SPACING, Head
 from lne.preprocessing import GRID_CENTRE, GRID_SIZE, blur, grid_points
 from lne.preprocessing.algorithms.sampling import FWHM_PER_SIGMA
-from lne.preprocessing.transforms.resample import RESOLUTION
+from lne.preprocessing.algorithms.template_grid import RESOLUTION
 
 DISTORTION_MM = 0.35
 """The root mean square of a visit's distortion, inside the brain."""

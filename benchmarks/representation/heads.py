@@ -23,7 +23,9 @@ def clean_head(image: str, path: Path) -> None:
     affine, alone = visit.to_template @ visit.affine, subject.AlignedVisits([visit])
     voxels = np.maximum(sample(visit.head, affine, points, order=3), 0) / np.median(visit.head[visit.mask])
     brain = resample(visit.mask, affine, SHAPE, AFFINE) > 0.5
-    kept = resample(alone.with_rim(), visit.to_template @ alone.poses[0] @ subject.AFFINE, SHAPE, AFFINE)
+    kept = resample(
+        alone.mask_with_csf_margin(), visit.to_template @ alone.poses[0] @ subject.AFFINE, SHAPE, AFFINE
+    )
     with replacing(path) as partial:
         np.save(partial, np.array([voxels, kept, *tissue_maps(voxels, brain, points)], np.float32))
 
