@@ -36,7 +36,7 @@ def read_folder(path: Path, choices: Choices, findings: Findings, need_images: b
             f"{layouts.count(_LOOSE)} scans have neither BIDS nor ADNI names, so each is a subject of its "
             "own. To say whose they are, give a table as SOURCE and this folder as --images."
         )
-    table = pd.DataFrame(rows, columns=["subject", "session", "date", "image", ROW])
+    table = pd.DataFrame(rows, columns=["subject", "session", "date", "image", ROW]).astype({"date": float})
     if table.date.isna().all():
         table = table.drop(columns="date")
     # A folder without scans may still have BIDS's tables, which can be checked alone.

@@ -28,7 +28,7 @@ def _companions(image: str, extension: str, metadata: Metadata) -> list[Path]:
     paths = [Path(f"{stem(image)}.{ending}") for ending in (extension, f"{extension}s", extension.upper())]
     inherited = [path for path in metadata.inherited_files(image, extension) if path.stem.endswith("dwi")]
     if inherited and Path(bids_root(image)) != Path(image).parent:
-        paths += reversed(inherited)
+        paths += sorted(inherited, key=lambda path: (-len(path.parts), -len(path.name)))
     return [path for path in paths if path.is_file()]
 
 
