@@ -4,7 +4,7 @@ from .ageing.axis import MIN_SUBJECTS, Measures, ageing_axis
 from .ageing.regions import intensity_levels, regional_histograms
 from .autoencoder import Autoencoder, Encoded, LNELoss
 from .clustering import Clustering, cluster, cluster_counts
-from .encoding import SCANS_AT_ONCE, encode
+from .encoding import encode
 from .head import Head, head_input
 from .losses import ProgressionLoss, ProtoNCELoss, trajectory
 from .methods import build_method, describe, method_names, settings_of
@@ -24,7 +24,6 @@ __all__ = [
     "LATENT_SHAPE",
     "LATENT_SIZE",
     "MIN_SUBJECTS",
-    "SCANS_AT_ONCE",
     "VOLUME_SHAPE",
     "Autoencoder",
     "ClusterBatchSampler",

@@ -2,7 +2,7 @@
 
 from .people import HASHES, linked, people_of
 from .recipes import VolumeSettings, aligns_visits, modality_of, repeatable_settings
-from .same_person import SIGNATURE_SIZE, Match, find_matches, signature
+from .same_person import SIGNATURE_SIZE, find_matches, signature
 from .threaded import ThreadedDataset, read_in_parallel
 from .volume_set import VolumeSet
 from .volumes import LoadVolumed, alignment_mark, fingerprint, read_header, read_volume, write_on_grid
@@ -11,7 +11,6 @@ __all__ = [
     "HASHES",
     "SIGNATURE_SIZE",
     "LoadVolumed",
-    "Match",
     "ThreadedDataset",
     "VolumeSet",
     "VolumeSettings",

@@ -4,7 +4,7 @@ from .embeddings import Embeddings, pair_inputs
 from .export import export
 from .heads import COVERAGE, Field, Heads, Label, Linear, Number, Spread
 from .model import CHECKPOINT, MODEL_KIND, Model, TrainedModel, read_encoder
-from .pace import NO_AXIS, faults_of, paces, typical_pace
+from .pace import NO_AXIS, paces, typical_pace
 from .predictions import Predictions
 from .tensors import as_bytes, read_tensors, write_tensors
 
@@ -25,7 +25,6 @@ __all__ = [
     "TrainedModel",
     "as_bytes",
     "export",
-    "faults_of",
     "paces",
     "pair_inputs",
     "read_encoder",

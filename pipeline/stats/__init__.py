@@ -2,7 +2,7 @@
 
 from .age_curve import mean_by_age
 from .conformal import conformal_margin
-from .pace_difference import Difference, pace_difference
+from .group_difference import Difference, pace_difference
 from .penalty import Regression, linear_outputs, search_penalty
 from .sampling import age_matched, example_weights, held_out_by_person
 from .scores import Score, classification_scores, regression_scores, score_over_folds

@@ -155,7 +155,8 @@ def _interval_factors(
 def score_over_folds(values: np.ndarray, maximum: float = np.inf) -> Score:
     """Return the geometric mean of each fold's positive score, with the t interval of their logarithms."""
     logs = np.log(values)
-    if np.ptp(logs) == 0:
-        return Score(values[0], reason="an interval needs two folds with different scores")
+    # With two folds t is 12.7, and the interval spans orders of magnitude.
+    if len(logs) < 3 or np.ptp(logs) == 0:
+        return Score(np.exp(logs.mean()), reason="an interval needs three folds with different scores")
     low, high = np.exp(stats.ttest_1samp(logs, 0).confidence_interval(1 - ALPHA))
     return Score(np.exp(logs.mean()), low, min(high, maximum))

@@ -19,8 +19,6 @@ __all__ = [
     "GIB",
     "MIN_SUBJECTS",
     "PAIRS_SHOWN",
-    "RESCANS",
-    "RESCANS_PER_SCAN",
     "STEP_BYTES_PER_SCAN",
     "ClusterHandler",
     "EvaluationHandler",

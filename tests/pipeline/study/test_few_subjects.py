@@ -116,3 +116,10 @@ def test_neighbourhood_scores_cover_and_keep_their_level(rng, subjects):
         ours, theirs = rng.choice(folds, (2, STUDIES, 5))
         assert_covers([scores.score_over_folds(each) for each in ours], stats.gmean(folds))
         assert_level([fold_test(*both) for both in zip(ours, theirs, strict=True)])
+
+
+def test_two_folds_give_a_neighbourhood_score_but_no_interval():
+    score = scores.score_over_folds(np.array([2.0, 8.0]))
+    assert score.value == pytest.approx(4)
+    assert np.isnan([score.low, score.high]).all()
+    assert "three folds" in score.reason
