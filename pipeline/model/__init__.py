@@ -1,10 +1,10 @@
 """`Model`, and the `Embeddings` and `Predictions` that it makes."""
 
 from .embeddings import Embeddings, pair_inputs
-from .export import export
 from .heads import COVERAGE, Field, Heads, Label, Linear, Number, Spread
 from .model import CHECKPOINT, MODEL_KIND, Model, TrainedModel, read_encoder
 from .pace import NO_AXIS, paces, typical_pace
+from .portable import export
 from .predictions import Predictions
 from .tensors import as_bytes, read_tensors, write_tensors
 

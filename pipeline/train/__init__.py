@@ -1,7 +1,6 @@
 """`lne train`, and the parts that the bundle's train and evaluate configs are wired from."""
 
 from .augment import RandMoveTogether
-from .axis import RESCANS, RESCANS_PER_SCAN
 from .handlers.clusters import ClusterHandler
 from .handlers.evaluation import EvaluationHandler
 from .handlers.log import MetricsLog
