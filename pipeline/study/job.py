@@ -62,10 +62,6 @@ def study(
 
     Returns:
         The jobs that failed, each with the cause. The report holds the others.
-
-    Example:
-        >>> study("data", "out", ["age"], methods=["lne", "ae"], settings={"epochs": 10})  # doctest: +SKIP
-        {}
     """
     if folds is not None and splits is not None:
         raise RefusalError("--splits says what the folds are. Leave out --folds.")

@@ -121,5 +121,5 @@ def test_neighbourhood_scores_cover_and_keep_their_level(rng, subjects):
 def test_two_folds_give_a_neighbourhood_score_but_no_interval():
     score = scores.score_over_folds(np.array([2.0, 8.0]))
     assert score.value == pytest.approx(4)
-    assert np.isnan([score.low, score.high]).all()
+    assert np.isnan([score.ci_low, score.ci_high]).all()
     assert "three folds" in score.reason
