@@ -1,4 +1,4 @@
-from .algorithms.sampling import blur, centred_affine, grid_points, low_pass, sample
+from .algorithms.sampling import blur, centred_affine, grid_points, low_pass, resample, sample
 from .custom_template import place_template
 from .diffusion.fit import fit_series
 from .diffusion.maps import NativeMaps
@@ -7,7 +7,9 @@ from .errors import UnusableScanError
 from .io.dicom import read_series
 from .io.nifti import as_nifti
 from .io.reading import read_scan
-from .longitudinal.alignment import AlignedVisits, finish_together
+from .longitudinal.alignment import AlignedVisits
+from .longitudinal.comparison import Comparison
+from .longitudinal.series import VisitSeries, finish_together
 from .modality import MODALITIES, STEPS, T1W, Limit, Modality
 from .quality import MIN_AGREEMENT, icbm_to, judge, measure, same_head, usable_visit
 from .recipe import TOOLS, Recipe
@@ -45,6 +47,7 @@ __all__ = [
     "T1W",
     "TOOLS",
     "AlignedVisits",
+    "Comparison",
     "CorrectBias",
     "CorrectBiasd",
     "Denoise",
@@ -66,6 +69,7 @@ __all__ = [
     "Template",
     "UnusableScanError",
     "Visit",
+    "VisitSeries",
     "Volume",
     "ZScore",
     "ZScored",
@@ -89,6 +93,7 @@ __all__ = [
     "read_dwi",
     "read_scan",
     "read_series",
+    "resample",
     "resample_mask",
     "same_head",
     "sample",

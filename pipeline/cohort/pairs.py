@@ -15,11 +15,14 @@ REPEAT_OF = "repeat_of"
 """The column that holds, for a repeat scan, the session of its visit."""
 ALIGNMENT = "_alignment"
 """A column that volumes have the same value in if they were aligned together."""
+UNLIKE_MARK = " unlike"
+"""Ends that value where a subject's visits were kept apart because they were not acquired alike."""
 FORECAST_IMAGE = "forecast_image"
 """The column with a scan's volume as it is when aligned with only the other scan of its `forecast_pairs`."""
 PAIRING_COLUMNS = ["subject", "session", "years", REPEAT_OF, ALIGNMENT, *SCANNER_COLUMNS]
 MIN_INTERVAL_DAYS: float = json.loads((PACKAGED / "configs/train.json").read_bytes())["min_interval_days"]
 SHORT, SCANNER_CHANGE, APART = "short interval", "scanner change", "preprocessed apart"
+UNLIKE = "unlike acquisitions"
 
 
 def is_repeat(scans: pd.DataFrame) -> pd.Series:
@@ -36,7 +39,7 @@ def pairs_of(
 
     Returns:
         `first` and `second` as positions in `scans`, `interval` in years, and `left_out`: empty, `SHORT`,
-        `SCANNER_CHANGE` or `APART`. Subjects keep their order, and their pairs are in order of time.
+        `SCANNER_CHANGE`, `UNLIKE` or `APART`. Subjects keep their order, and their pairs that of time.
     """
     scans = scans.reindex(columns=PAIRING_COLUMNS).reset_index(drop=True)
     text = as_text(scans[[ALIGNMENT, *SCANNER_COLUMNS]])
@@ -47,12 +50,15 @@ def pairs_of(
     interval = visits.years.to_numpy()[late] - visits.years.to_numpy()[early]
 
     alignment = pd.factorize(text[ALIGNMENT])[0]
+    is_unlike = text[ALIGNMENT].str.endswith(UNLIKE_MARK).to_numpy()
+    is_apart = alignment[first] != alignment[second]
     faults = {
         SHORT: (interval * DAYS_PER_YEAR).round(2) < min_interval_days,
         SCANNER_CHANGE: scanner_changed(text, first, second) & (not across_scanners),
-        APART: alignment[first] != alignment[second],
+        UNLIKE: is_apart & is_unlike[first] & is_unlike[second],
+        APART: is_apart,
     }
-    left_out = pd.Categorical.from_codes(np.select([*faults.values()], [1, 2, 3], 0), ["", *faults])
+    left_out = pd.Categorical.from_codes(np.select([*faults.values()], [1, 2, 3, 4], 0), ["", *faults])
     pairs = pd.DataFrame({"first": first, "second": second, "interval": interval, "left_out": left_out})
     return pairs[interval > 0].reset_index(drop=True)
 
@@ -79,9 +85,12 @@ def forecast_pairs(scans: pd.DataFrame) -> pd.DataFrame:
 
 def left_out_phrase(pairs: pd.DataFrame, min_interval_days: float = MIN_INTERVAL_DAYS) -> str:
     """Count the rows of `pairs_of` that are left out, by cause, as part of a sentence."""
-    short, changed, apart = ((pairs.left_out == fault).sum() for fault in (SHORT, SCANNER_CHANGE, APART))
+    faults = SHORT, SCANNER_CHANGE, UNLIKE, APART
+    short, changed, unlike, apart = ((pairs.left_out == fault).sum() for fault in faults)
     phrase = (
         f"{short} pairs under {min_interval_days:g} days apart, and "
         f"{changed} across a change of scanner or field strength"
     )
+    if unlike:
+        phrase += f", and {unlike} whose acquisitions differ too much (qc.csv says how)"
     return f"{phrase}, and {apart} whose visits were preprocessed apart" if apart else phrase

@@ -7,7 +7,7 @@ from ..errors import RefusalError
 from ..store import digest
 
 RECIPE_VERSION = 2
-"""Goes up whenever the same scans would give other volumes."""
+"""Goes up whenever a subject's only scan would give another volume, which stored models must refuse."""
 
 
 @dataclass(frozen=True)

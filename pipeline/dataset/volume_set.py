@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pandas as pd
 import torch
 
-from ..cohort import ALIGNMENT, AnyCohort, Cohort, Findings, read_table, table_path
+from ..cohort import ALIGNMENT, UNLIKE_MARK, AnyCohort, Cohort, Findings, read_table, table_path
 from ..errors import RefusalError
 from ..store import MANIFEST
 from .recipes import aligns_visits
@@ -51,7 +51,7 @@ class VolumeSet:
         marks = {
             path: header.alignment or mark_of_mask_beside(path)
             for path, header in headers.items()
-            if header and aligns_visits(recipe)
+            if header and (aligns_visits(recipe) or header.alignment.endswith(UNLIKE_MARK))
         }
         scans = cohort.scans.assign(**{ALIGNMENT: [marks.get(path, "") for path in cohort.scans.image]})
         return VolumeSet(scans, recipe, _verdicts(cohort))

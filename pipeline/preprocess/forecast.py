@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from ...preprocessing import Modality
-from ..cohort import forecast_pairs
+from ..cohort import ALIGNMENT, forecast_pairs
 from ..dataset import VolumeSettings
 from .folder.records import Record, file_table
 from .inputs import Inputs
@@ -18,7 +18,9 @@ def process_forecast_pairs(
 ) -> list[Record]:
     """Return the records of each subject's forecast pair: its ordinary record, or else a new one."""
     stems = inputs.scans.stem
-    usable = inputs.cohort.scans[file_table(records, stems).image.notna()]
+    groups = {stem: str(outcome.group) for record in records for stem, outcome in record.outcomes.items()}
+    scans = inputs.cohort.scans.assign(**{ALIGNMENT: stems.map(groups)})
+    usable = scans[file_table(records, stems).image.notna()]
     ordinary, apart = forecast_subjects(usable, stems, inputs.subjects, settings.recipe.modality)
     reused = [record for record in records if not ordinary.isdisjoint(record.outcomes)]
     return reused + schedule.process(apart, replace(settings, forecast=True)) if apart else reused

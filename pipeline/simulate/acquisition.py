@@ -1,16 +1,17 @@
 """A visit to the scanner: the head's position, the coil's bias field, the gain and the noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import combinations_with_replacement
 
 import numpy as np
-from nibabel.affines import apply_affine, from_matvec
+from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from ...preprocessing import grid_points, low_pass, sample
 from .deformation import displace
 from .head import Head
+from .protocol import Protocol
 
 TISSUE_INTENSITY = 1000
 BIAS_LENGTH_MM = 100
@@ -25,6 +26,7 @@ class Acquisition:
     bias_coefficients: np.ndarray
     gain: float
     noise: float
+    protocol: Protocol = field(default_factory=Protocol)
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> "Acquisition":
@@ -56,7 +58,9 @@ class Acquisition:
         """Return the places in the unmoved head that the scanner sees at `points`."""
         rotation = Rotation.from_euler("xyz", self.rotation_degrees, degrees=True).as_matrix()
         pose = from_matvec(rotation, centre + self.shift_mm - rotation @ centre)
-        return apply_affine(np.linalg.inv(pose), points)
+        scale = np.array(self.protocol.scale)
+        magnify = from_matvec(np.diag(scale), centre - scale * centre)
+        return apply_affine(np.linalg.inv(magnify @ pose), points)
 
     def scan(
         self,
@@ -72,8 +76,9 @@ class Acquisition:
         centre = apply_affine(head.map_affine, ndimage.center_of_mass(head.tissue))
         points = grid_points(*grid)
         origins = displace(self.origins(points, centre), to_baseline, head.map_affine)
-        smooth = low_pass(head.voxels, head.affine, np.linalg.norm(grid[1][:3, :3], axis=0).min())
+        smooth = low_pass(self.protocol.signal_of(head), head.affine, voxel_sizes(grid[1]).min())
         signal = np.maximum(sample(*smooth, origins, order=3), 0) * self.bias_field(points - centre)
         real, imaginary = self.noise * rng.standard_normal((2, *signal.shape), dtype=np.float32)
-        magnitude = TISSUE_INTENSITY * self.gain * np.hypot(signal + real, imaginary)
+        image = self.protocol.through_k_space(signal, grid[1]) + real + 1j * imaginary
+        magnitude = TISSUE_INTENSITY * self.gain * np.abs(image)
         return np.rint(magnitude.clip(0, np.iinfo(np.int16).max)).astype(np.int16)

@@ -1,5 +1,7 @@
 """T1-weighted scans of adults whose brains age, and faster with Alzheimer's disease."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ...preprocessing import centred_affine
@@ -8,6 +10,7 @@ from .ageing import Ageing
 from .deformation import flow
 from .head import FIELD_SPACING
 from .population import Person, Population, Visits
+from .protocol import Protocol
 from .rates import GROUP_PACE, draw_pace, log_changes
 from .real_head import real_head
 from .template_head import CENTRE, SHAPE, template_head
@@ -33,10 +36,14 @@ def visits(person: Person, diagnosis: str, count: int, spacing: float, rng: np.r
     ageing, pace, years = Ageing(head, rng), draw_pace(diagnosis, rng), 0.0
     for _ in range(count):
         velocity = ageing.velocity(log_changes(age, age + years, pace))
-        acquisition = Acquisition.draw(rng)
+        acquisition = replace(Acquisition.draw(rng), protocol=Protocol.draw(rng.spawn(1)[0]))
         scan = acquisition.scan(head, flow(-velocity), (shape, affine), rng)
         truth = {"diagnosis": diagnosis, "years": years, "age": person.age + years, "pace": pace}
-        yield scan, affine, truth | ageing.volumes(velocity) | acquisition.truth()
+        yield (
+            scan,
+            affine,
+            truth | ageing.volumes(velocity) | acquisition.truth() | acquisition.protocol.truth(),
+        )
         years = round(years + rng.uniform(*INTERVALS), 2)
 
 

@@ -1,23 +1,20 @@
 """Aligning a subject's visits to each other, so that what differs between their volumes is the brain."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
 from ..algorithms.affine_fit import RIGID, Moving, Target, fit, rigid_part
-from ..algorithms.sampling import blur, centred_affine, grid_points, in_view, low_pass, resample, sample
+from ..algorithms.sampling import blur, in_view, low_pass, resample, sample
 from ..algorithms.template_grid import mask_onto_grid, onto_grid
 from ..recipe import Recipe
-from ..template import GRID_CENTRE, GRID_SHAPE, grid_affine
-from ..visit import Visit, Volume
-from .bias_difference import log_bias_difference
+from ..template import GRID_CENTRE
+from ..visit import Visit
+from .space import AFFINE, SPACING, space_points
 
-# The subject's own space: upright like the template, but in true millimetres.
-SPACING = 2.0
-SHAPE = (92, 112, 96)
-AFFINE = centred_affine(SHAPE, SPACING, GRID_CENTRE)
 # Coarse to fine: every n-th voxel of that space, the smoothing and the tolerance in millimetres.
 LEVELS = ((4, 4.0, 0.1), (2, 2.0, 0.02), (2, 1.2, 0.003))
 # Together these make the CSF margin about 2 mm wide.
@@ -28,46 +25,73 @@ MIRROR_TOLERANCE = 0.05
 """A symmetric phantom fits its mirror image as well as itself, give or take noise."""
 
 
+class OnGrid(NamedTuple):
+    """Aligned visits on the template grid.
+
+    Attributes:
+        brains: (V, 64, 64, 64), at the scans' own brightness.
+        mask, kept: their boolean brain mask, and the share of each voxel that they keep.
+        to_template: the 4×4 map from the subject's space to the template's.
+    """
+
+    brains: np.ndarray
+    mask: np.ndarray
+    kept: np.ndarray
+    to_template: np.ndarray
+
+
 class AlignedVisits:
     """Visits moved rigidly onto their average. None is the reference, so their order does not matter.
 
     Attributes:
         poses: each visit's 4×4 map from the subject's space to its scanner's millimetres.
-        heads: the visits in the subject's space, of `SHAPE`, each divided by its brain's median.
+        heads: (V, X, Y, Z), the visits in the subject's space, each divided by its brain's `medians`.
         mask, common_mask: the mean and the minimum of their brain masks there.
         in_all_views: where no visit's field of view cuts the head off.
     """
 
     def __init__(self, visits: Sequence[Visit]) -> None:
         self.visits = visits
-        self.points = grid_points(SHAPE, AFFINE)
+        self.medians = [float(np.median(visit.head[visit.mask])) for visit in visits]
         self.poses = [rigid_part(np.linalg.inv(visit.to_template), GRID_CENTRE) for visit in visits]
+        self._smooth = [low_pass(visit.head, visit.affine, 2 * SPACING) for visit in visits]
         for level in LEVELS if len(visits) > 1 else ():
             self._refine(*level)
-        masks = [self._sample(i, visit.mask, visit.affine) for i, visit in enumerate(visits)]
-        self.mask, self.common_mask = np.mean(masks, axis=0), np.min(masks, axis=0)
-        self.heads = [
-            self._sample(i, *low_pass(visit.head, visit.affine, 2 * SPACING)) / _brain_median(visit)
-            for i, visit in enumerate(visits)
-        ]
-        self.in_all_views = self._in_all_views(self.points)
+        self._resample()
 
-    def _sample(
-        self, index: int, voxels: np.ndarray, affine: np.ndarray, points: np.ndarray | None = None
-    ) -> np.ndarray:
+    def rescale(self, strains: np.ndarray) -> None:
+        """Undo each visit's (4, 4) strain against the average, and align the brains again."""
+        self.poses = [pose @ strain for pose, strain in zip(self.poses, strains, strict=True)]
+        self._refine(*LEVELS[-1])
+        self._resample()
+
+    def head_at(self, index: int, points: np.ndarray) -> np.ndarray:
+        """Return one of the `heads` at any (..., 3) points of the subject's space."""
+        return self._sample(index, *self._smooth[index], points) / self.medians[index]
+
+    def _sample(self, index: int, voxels: np.ndarray, affine: np.ndarray, points: np.ndarray) -> np.ndarray:
         """Sample an image in a visit's scanner space at points of the subject's space."""
-        affine = np.linalg.inv(self.poses[index]) @ affine
-        return sample(voxels, affine, self.points if points is None else points)
+        return sample(voxels, np.linalg.inv(self.poses[index]) @ affine, points)
 
-    def _in_all_views(self, points: np.ndarray) -> np.ndarray:
+    def _masks_at(self, points: np.ndarray) -> list[np.ndarray]:
+        return [self._sample(i, visit.mask, visit.affine, points) for i, visit in enumerate(self.visits)]
+
+    def _resample(self) -> None:
+        points = space_points()
+        masks = self._masks_at(points)
+        self.mask, self.common_mask = np.mean(masks, axis=0), np.min(masks, axis=0)
+        self.heads = np.array([self.head_at(index, points) for index in range(len(self.visits))])
         views = zip(self.visits, self.poses, strict=True)
-        return np.all([in_view(v.head.shape, np.linalg.inv(pose) @ v.affine, points) for v, pose in views], 0)
+        seen = [
+            in_view(visit.head.shape, np.linalg.inv(pose) @ visit.affine, points) for visit, pose in views
+        ]
+        self.in_all_views = np.all(seen, axis=0)
 
     def _refine(self, stride: int, sigma: float, tolerance: float) -> None:
-        points = self.points[::stride, ::stride, ::stride].reshape(-1, 3)
-        masks = [self._sample(i, visit.mask, visit.affine, points) for i, visit in enumerate(self.visits)]
-        points = points[np.min(masks, axis=0) > 0.5]
-        images = [Moving(visit.head / _brain_median(visit), visit.affine, sigma) for visit in self.visits]
+        points = space_points()[::stride, ::stride, ::stride].reshape(-1, 3)
+        points = points[np.min(self._masks_at(points), axis=0) > 0.5]
+        scans = zip(self.visits, self.medians, strict=True)
+        images = [Moving(visit.head / median, visit.affine, sigma) for visit, median in scans]
         for _ in range(2):
             pairs = list(zip(images, self.poses, strict=True))
             average = np.mean([image.values(apply_affine(pose, points)) for image, pose in pairs], axis=0)
@@ -95,44 +119,22 @@ class AlignedVisits:
         dark = np.clip((BRIGHT - np.max(self.heads, axis=0)) / 0.2, 0, 1)
         return np.maximum(self.mask, near * dark)
 
-    def _bias_differences(self, to_template: np.ndarray) -> list[np.ndarray]:
-        """Return each visit's bias field against the visits' mean, on the template grid."""
-        tissue = (self.mask > 0.99) & self.in_all_views & (np.min(self.heads, axis=0) > 0.5)
-        logs, affine = log_bias_difference(np.array(self.heads), tissue, AFFINE)
-        return [np.exp(resample(each, to_template @ affine, GRID_SHAPE, grid_affine())) for each in logs]
-
-    def finish(self, recipe: Recipe) -> list[Volume]:
-        """Resample each visit once, with one mask and one affine to the template, and z-score it."""
+    def on_grid(self, recipe: Recipe) -> OnGrid:
+        """Resample each visit once, with one mask and one affine to the template."""
         # What one visit lacks, by its field of view or by an earlier stripping, must be missing from all.
         # Else it would pass for change.
         stripped = recipe.modality.is_fa or "strip" in recipe.skip
         mask, kept = (self.common_mask,) * 2 if stripped else (self.mask, self.mask_with_csf_margin())
         mask, kept = (blur(each * self.in_all_views, AFFINE, 0.5) for each in (mask, kept))
         if len(self.visits) > 1:
-            to_template = recipe.register(np.mean(self.heads, axis=0) * mask, AFFINE)
+            to_template = recipe.register(self.heads.mean(axis=0) * mask, AFFINE)
         else:
             to_template = self.visits[0].to_template @ self.poses[0]
-        grid_mask = mask_onto_grid(mask, to_template @ AFFINE)
-        grid_kept = onto_grid(kept, to_template @ AFFINE)
-        # FA has no bias field: a smooth difference between its visits is the brain's.
-        biases = np.ones(len(self.visits)) if recipe.modality.is_fa else self._bias_differences(to_template)
-        volumes = []
-        for visit, pose, bias in zip(self.visits, self.poses, biases, strict=True):
-            scanner_to_template = to_template @ np.linalg.inv(pose)
-            affine = scanner_to_template @ visit.affine
+        grid_kept, brains = onto_grid(kept, to_template @ AFFINE), []
+        for visit, pose in zip(self.visits, self.poses, strict=True):
+            affine = to_template @ np.linalg.inv(pose) @ visit.affine
             native_kept = resample(kept, pose @ AFFINE, visit.head.shape, visit.affine)
-            brain = onto_grid(visit.head * native_kept, affine)
             # The mask's edge falls differently on each visit's voxels; this ratio makes it the same edge.
-            brain *= (grid_kept + 1e-3) / (onto_grid(native_kept, affine) + 1e-3)
-            brain /= bias
-            volumes.append(Volume.of(brain, grid_mask, scanner_to_template))
-        return volumes
-
-
-def _brain_median(visit: Visit) -> float:
-    return float(np.median(visit.head[visit.mask]))
-
-
-def finish_together(visits: Sequence[Visit], recipe: Recipe) -> list[Volume]:
-    """Return the volumes of one subject's visits, in their order. A lone visit is treated like any other."""
-    return AlignedVisits(visits).finish(recipe) if visits else []
+            edge = (grid_kept + 1e-3) / (onto_grid(native_kept, affine) + 1e-3)
+            brains.append(onto_grid(visit.head * native_kept, affine) * edge)
+        return OnGrid(np.array(brains), mask_onto_grid(mask, to_template @ AFFINE), grid_kept, to_template)

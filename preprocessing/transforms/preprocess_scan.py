@@ -4,7 +4,7 @@ import torch
 from monai.data import MetaTensor
 from monai.transforms import Compose
 
-from ..longitudinal.alignment import finish_together
+from ..longitudinal.series import finish_together
 from ..recipe import DEFAULT
 from ..scan import with_voxels
 from ..visit import Volume, finish_alone

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from monai.data import MetaTensor
 
-from ..longitudinal.alignment import finish_together
+from ..longitudinal.series import finish_together
 from ..recipe import DEFAULT
 from .base import InvertibleEachKey
 from .preprocess_scan import Preprocess

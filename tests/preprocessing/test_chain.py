@@ -83,9 +83,10 @@ def test_a_lone_visit_is_treated_like_one_of_several(real_visits):
     assert rms(lone, twice) < 0.5 * rms(finish_alone(visit).image, twice)
 
 
-def test_what_an_earlier_stripping_cut_from_one_visit_is_cut_from_both(real_visits):
+def test_what_an_earlier_stripping_cut_from_one_visit_is_no_change_whether_told_or_not(real_visits):
     visit, recipe = real_visits[1], Recipe(skip=frozenset(["strip"]))
     masks = visit.mask, ndimage.binary_erosion(visit.mask, np.ones((3, 3, 1)), iterations=2)
     visits = [replace(visit, head=visit.head * mask, mask=mask) for mask in masks]
     told, untold = ([v.image for v in finish_together(visits, each)] for each in (recipe, Recipe()))
-    assert rms(*told) < 0.4 * rms(*untold)
+    alone = [finish_together([each], recipe)[0].image for each in visits]
+    assert max(rms(*told), rms(*untold)) < 0.1 * rms(*alone)

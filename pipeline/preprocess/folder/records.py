@@ -21,6 +21,8 @@ class Outcome:
     Attributes:
         files: paths inside the output folder, by their role.
         compared_with: the stem of the scan that the picture's difference is taken from.
+        group: the same number for those of a subject's usable scans that may form pairs.
+        trusted: whether the user called the scan ok, if that bears on the groups.
     """
 
     status: str
@@ -28,6 +30,8 @@ class Outcome:
     metrics: dict[str, float | str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     compared_with: str = ""
+    group: int = 0
+    trusted: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Record:
         with_own_t1w: the stems of the diffusion series whose own visit had a T1w.
         staged: the folder in which the files wait while they would overwrite others, or empty.
         superseded: the earlier files that go when these take their places.
+        matched: whether its visits were matched and compared, as they were not in format 1.
     """
 
     recipe: str
@@ -51,6 +56,7 @@ class Record:
     with_own_t1w: list[str] = field(default_factory=list)
     staged: str = ""
     superseded: list[str] = field(default_factory=list)
+    matched: bool = False
 
     @staticmethod
     def read(path: Path) -> "Record | None":
@@ -87,6 +93,13 @@ def reusable_record(out: Path, settings: VolumeSettings, subject: Subject) -> Re
     record = Record.read(record_path(out, settings, subject))
     if not (
         record and record.repeatable and (record.recipe, record.inputs) == (settings.name, subject.inputs)
+    ):
+        return None
+    if not record.matched and len(record.outcomes) > 1 and not settings.recipe.modality.is_fa:
+        return None
+    if any(
+        outcome.trusted not in (None, subject.overruled.get(stem) == "ok")
+        for stem, outcome in record.outcomes.items()
     ):
         return None
     same_overrides = set(record.outcomes) == {scan.stem for scan in subject.wanted} and all(

@@ -8,6 +8,7 @@ import numpy as np
 import SimpleITK
 
 from ....preprocessing import RAS_TO_LPS, NativeMaps, Recipe, Volume, as_nifti
+from ...cohort import UNLIKE_MARK
 from ...dataset import VolumeSettings, alignment_mark, write_on_grid
 from ...store import replacing, write_json
 from ..scans import Scan
@@ -35,12 +36,12 @@ def _file_names(stem: str, settings: VolumeSettings) -> tuple[dict[str, str], di
 
 
 def write_scan(
-    scan: Scan, finished: Finished, volume_count: int, out: Path, settings: VolumeSettings
+    scan: Scan, finished: Finished, groups: list[int], out: Path, settings: VolumeSettings
 ) -> dict[str, str]:
     """Write a scan's pictures and native maps and, if it is used, its volume, mask, transform and sidecar.
 
     Returns:
-        The paths inside `out` that were written, by role. `volume_count` is how many the subject has.
+        The paths inside `out` that were written, by role. `groups` are those of the subject's volumes.
     """
     files, native_files = _file_names(scan.stem, settings)
     paths = {role: out / name for role, name in (files | native_files).items()}
@@ -55,7 +56,11 @@ def write_scan(
     if volume is None:
         return native_files | {"picture": files["picture"]}
 
-    write_on_grid(volume.image.numpy()[0], paths["image"], settings.name, alignment_mark(volume.mask))
+    group, is_together = finished.outcome.group, settings.alignment == "subject"
+    mark = alignment_mark(volume.mask)
+    if max(groups):
+        mark = f"{mark if is_together else group}{UNLIKE_MARK}"
+    write_on_grid(volume.image.numpy()[0], paths["image"], settings.name, mark)
     write_on_grid(volume.mask.astype(np.uint8), paths["mask"], "brain mask")
     _write_transform(volume, paths["transform"])
     steps = {step: "skipped" if step in recipe.skip else recipe.tools for step in recipe.modality.steps}
@@ -67,7 +72,7 @@ def write_scan(
         "Steps": steps,
         "Template": Path(recipe.template).name if recipe.template else settings.space,
         "Alignment": settings.alignment,
-        "VisitsAlignedTogether": volume_count if settings.alignment == "subject" else 1,
+        "VisitsAlignedTogether": groups.count(group) if is_together else 1,
         "ScannerToTemplateRAS": volume.to_template.tolist(),
         "Versions": _versions(recipe),
     }

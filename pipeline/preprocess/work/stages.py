@@ -1,6 +1,7 @@
 """What a worker does: a scan as far as it goes alone, then a subject's scans together. It writes no file."""
 
 from dataclasses import replace
+from statistics import multimode
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,12 @@ from monai.data import MetaTensor
 
 from ....preprocessing import (
     AlignedVisits,
+    Comparison,
     NativeMaps,
     Recipe,
     UnusableScanError,
     Visit,
+    VisitSeries,
     Volume,
     as_scan,
     finish_alone,
@@ -87,23 +90,30 @@ def _fit_tensors(
 
 
 def finish_subject(
-    scans: dict[str, Prepared], forced: set[str], settings: VolumeSettings
+    scans: dict[str, Prepared], overruled: dict[str, str], settings: VolumeSettings
 ) -> dict[str, Finished]:
-    """Compare the visits that passed alone, and make the volumes of those that agree and those `forced`."""
+    """Compare the visits that passed alone, and make volumes of those that agree or are `overruled`."""
     outcomes = {stem: scan.outcome for stem, scan in scans.items()}
     passed = [stem for stem, outcome in outcomes.items() if outcome.status != "failed"]
     aligned = AlignedVisits([scans[stem].visit for stem in passed]) if len(passed) > 1 else None
     if aligned is not None:
         outcomes |= _with_agreement({stem: outcomes[stem] for stem in passed}, aligned.agreement())
-    kept = [stem for stem, outcome in outcomes.items() if outcome.status != "failed" or stem in forced]
+    kept = [stem for stem, outcome in outcomes.items() if outcome.status != "failed" or stem in overruled]
 
     volumes = {stem: scan.volume for stem, scan in scans.items()}
-    if settings.alignment == "subject":
-        if aligned is not None and kept == passed:
-            together = aligned.finish(settings.recipe)
-        else:
-            together = finish_together([scans[stem].visit for stem in kept], settings.recipe)
-        volumes |= zip(kept, together, strict=True)
+    if kept:
+        if aligned is None or kept != passed:
+            aligned = AlignedVisits([scans[stem].visit for stem in kept])
+        series = VisitSeries(aligned, settings.recipe)
+        outcomes |= _with_groups({stem: outcomes[stem] for stem in kept}, series.compare(), overruled)
+        groups = {outcomes[stem].group for stem in kept} if settings.alignment == "subject" else ()
+        for group in groups:
+            stems = [stem for stem in kept if outcomes[stem].group == group]
+            if stems == kept:
+                together = series.volumes()
+            else:
+                together = finish_together([scans[stem].visit for stem in stems], settings.recipe)
+            volumes |= zip(stems, together, strict=True)
 
     finished = {}
     for stem, scan in scans.items():
@@ -127,6 +137,24 @@ def _with_agreement(outcomes: dict[str, Outcome], agreement: np.ndarray) -> dict
             f"or a left-right flip (visit_agreement {score:.2f})"
         )
         result[stem] = outcome if trusted[index] else replace(outcome, status="failed", reason=reason)
+    return result
+
+
+def _with_groups(
+    outcomes: dict[str, Outcome], comparison: Comparison, overruled: dict[str, str]
+) -> dict[str, Outcome]:
+    """Put visits that were acquired alike in one group, and flag those outside the largest."""
+    trusted = [index for index, stem in enumerate(outcomes) if overruled.get(stem) == "ok"]
+    judged, groups, result = comparison.groups(), comparison.groups(trusted), {}
+    for index, (stem, outcome) in enumerate(outcomes.items()):
+        outcome = replace(outcome, group=groups[index], trusted=index in trusted if max(judged) else None)
+        if multimode(judged) != [judged[index]]:
+            reason = f"it forms no pair with visits that were acquired otherwise: {comparison.reason(index)}"
+            status = "failed" if outcome.status == "failed" else "flagged"
+            outcome = replace(
+                outcome, status=status, reason="; ".join(filter(None, [outcome.reason, reason]))
+            )
+        result[stem] = outcome
     return result
 
 

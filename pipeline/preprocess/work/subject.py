@@ -37,10 +37,10 @@ def process_subject(
         raise UnfinishedError(*(f"{stem} ({outcomes[stem].reason})" for stem in lost))
 
     staged = staging_folder(subject.label) if with_files else ""
-    volume_count = sum(each.volume is not None for each in finished.values())
+    groups = [each.outcome.group for each in finished.values() if each.volume is not None]
     for scan in subject.scans:
         if scan.stem in finished:
-            files = write_scan(scan, finished[scan.stem], volume_count, out / staged, settings)
+            files = write_scan(scan, finished[scan.stem], groups, out / staged, settings)
             outcomes[scan.stem] = replace(finished[scan.stem].outcome, files=files)
 
     names = [name for outcome in outcomes.values() for name in outcome.files.values()]
@@ -55,6 +55,7 @@ def process_subject(
         with_own_t1w=[scan.stem for scan in subject.scans if scan.companions and scan.companions.has_own_t1w],
         staged=staged,
         superseded=sorted({*earlier.digests, *earlier.superseded} - {*names}) if earlier else [],
+        matched=True,
     )
     record.write(path)
     return record
@@ -74,7 +75,7 @@ def _run_stages(
     prepared = {stem: future.result() for stem, future in futures.items() if stem not in errors}
     if not prepared:
         return {}, errors
-    job, seconds = (finish_subject, prepared, subject.forced, settings), seconds * len(prepared)
+    job, seconds = (finish_subject, prepared, subject.overruled, settings), seconds * len(prepared)
     try:
         # If the worker is lost no one scan is to blame, as each has passed alone, so they get a second try.
         with suppress(WorkerLostError):

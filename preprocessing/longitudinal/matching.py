@@ -1,0 +1,80 @@
+"""Matching aligned T1-weighted visits to their mean, so that another acquisition does not pass for ageing."""
+
+from functools import partial
+
+import numpy as np
+from scipy import ndimage
+
+from ..algorithms.sampling import resample
+from ..template import GRID_SHAPE, grid_affine
+from .alignment import AlignedVisits, OnGrid
+from .bias_difference import log_bias_difference
+from .contrast import solid_tissue, tissue_shares, tissue_signals
+from .optics import blur_terms, scale_and_blur, skull_of
+from .space import AFFINE, SHAPE, SPACING
+
+EMPTY = 0.02
+"""A scan whose skull is darker than this share of its brain's median was stripped."""
+MIN_SKULL_VOXELS = 5000
+OUTLINE = 0.2
+"""A stripped scan's edge is where it falls under this share of its brain's median."""
+EDGE_MM = (3.0, 6.0)
+"""So far inside a stripped scan's edge, the visits' difference begins to count, and counts in full."""
+
+
+class Match:
+    """How each of V visits was acquired, against their mean. Fitting it rescales the `aligned` visits.
+
+    Attributes:
+        strains, blurs: as `scale_and_blur` gives them.
+        signals: as `tissue_signals` gives them.
+        brain: where in the subject's space every visit shows brain, clear of any stripped edge.
+        heads: (V, X, Y, Z), the aligned heads without their differences in blur, contrast and bias field.
+    """
+
+    def __init__(self, aligned: AlignedVisits) -> None:
+        skull = skull_of(aligned.mask) & ndimage.minimum_filter(aligned.in_all_views, 5)
+        is_in_view = skull.sum() >= MIN_SKULL_VOXELS
+        is_stripped = is_in_view and np.median(aligned.heads[:, skull], axis=1).min() < EMPTY
+        self._counted = _clear_of_edges(aligned.heads) if is_stripped else None
+        self._medians = np.array(aligned.medians, np.float32)
+
+        mean = aligned.heads.mean(axis=0)
+        stable = skull if is_in_view and not is_stripped else solid_tissue(mean, self._brain_of(aligned))
+        heads_at = [partial(aligned.head_at, index) for index in range(len(aligned.visits))]
+        self.strains, self.blurs = scale_and_blur(mean, stable, heads_at)
+        aligned.rescale(self.strains)
+
+        mean, self.brain = aligned.heads.mean(axis=0), self._brain_of(aligned)
+        self._excess = np.tensordot(self.blurs.astype(np.float32), blur_terms(mean), 1)
+        maps = [visit.to_template @ pose for visit, pose in zip(aligned.visits, aligned.poses, strict=True)]
+        shares = tissue_shares(mean, self.brain, np.mean(maps, axis=0))
+        self.signals = tissue_signals(aligned.heads - self._excess, shares, self.brain)
+        self._excess += np.tensordot(self.signals.astype(np.float32), shares, 1)
+
+        heads = aligned.heads - self._excess
+        self._log_biases = log_bias_difference(heads, self.brain & (heads.min(axis=0) > 0.5), AFFINE)
+        self.heads = heads / np.exp(resample(*self._log_biases, SHAPE, AFFINE))
+
+    def _brain_of(self, aligned: AlignedVisits) -> np.ndarray:
+        brain = (aligned.common_mask > 0.99) & aligned.in_all_views
+        return brain if self._counted is None else brain & (self._counted > 0.5)
+
+    def apply(self, visits: OnGrid) -> np.ndarray:
+        """Return the `brains` without their differences in blur, contrast and bias field."""
+
+        def on_grid(voxels: np.ndarray, affine: np.ndarray = AFFINE) -> np.ndarray:
+            return resample(voxels, visits.to_template @ affine, GRID_SHAPE, grid_affine())
+
+        brains = visits.brains / self._medians[:, None, None, None] - on_grid(self._excess) * visits.kept
+        brains /= np.exp(on_grid(*self._log_biases))
+        if self._counted is None:
+            return brains
+        mean = brains.mean(axis=0)
+        return mean + on_grid(self._counted) * (brains - mean)
+
+
+def _clear_of_edges(heads: np.ndarray) -> np.ndarray:
+    """Return how much a difference counts at each voxel. At a stripped scan's edge it is the stripper's."""
+    in_all_scans = ndimage.binary_fill_holes(heads.min(axis=0) > OUTLINE)
+    return np.interp(ndimage.distance_transform_edt(in_all_scans, SPACING), EDGE_MM, (0, 1))

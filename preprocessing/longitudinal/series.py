@@ -1,0 +1,38 @@
+"""One subject's visits, from aligned scans to volumes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..recipe import Recipe
+from ..visit import Visit, Volume
+from .alignment import AlignedVisits
+from .comparison import Comparison
+from .matching import Match
+
+
+class VisitSeries:
+    """Aligned visits, matched to each other if there are several.
+
+    FA is not matched: it has no skull and no bias field, and a change of its contrast is the brain's.
+    """
+
+    def __init__(self, aligned: AlignedVisits, recipe: Recipe) -> None:
+        self._aligned, self._recipe = aligned, recipe
+        self._match = Match(aligned) if len(aligned.visits) > 1 and not recipe.modality.is_fa else None
+
+    def compare(self) -> Comparison:
+        """Judge every pair of the visits."""
+        return Comparison(self._aligned.visits, self._match)
+
+    def volumes(self) -> list[Volume]:
+        """Return the z-scored volumes, in the visits' order."""
+        visits = self._aligned.on_grid(self._recipe)
+        brains = visits.brains if self._match is None else self._match.apply(visits)
+        maps = [visits.to_template @ np.linalg.inv(pose) for pose in self._aligned.poses]
+        return [Volume.of(brain, visits.mask, each) for brain, each in zip(brains, maps, strict=True)]
+
+
+def finish_together(visits: Sequence[Visit], recipe: Recipe) -> list[Volume]:
+    """Return the volumes of one subject's visits, in their order. A lone visit is treated like any other."""
+    return VisitSeries(AlignedVisits(visits), recipe).volumes() if visits else []
