@@ -21,6 +21,7 @@ def test_the_real_patient_who_had_contrast_agent_gets_no_pace(lne, data, tmp_pat
     assert found.pace.isna().all()
     assert found.brain_age.notna().all()
     assert found.reason.str.contains("contrast agent.*no pace: the visits differ").all()
+    assert "<polyline" not in (tmp_path / "out/subjects/sub-p.html").read_text(encoding="utf-8")
 
 
 @pytest.fixture
