@@ -43,7 +43,7 @@ def test_labels_add_the_first_usable_pair_as_it_is_without_the_later_scans(raw, 
     assert (cohort.forecast_image == cohort.image).tolist() == [False] * 3 + [True] * 2
 
     times, before = {path: path.stat().st_mtime_ns for path in out.rglob("*Forecast*")}, listed(out, "image")
-    nibabel.load(second).slicer[:, :, 3:].to_filename(later)
+    nibabel.load(first).slicer[:, :, 1:].to_filename(later)
     preprocess(labelled, out)
     assert listed(out, "image")[0] != before[0]
     assert listed(out, "forecast_image") == [*alone[:2], "", *alone[2:]]

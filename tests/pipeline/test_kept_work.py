@@ -181,14 +181,17 @@ def test_a_full_disk_midway_through_a_subject_leaves_the_folder_as_it_was(source
 
 
 def test_a_released_folder_is_reused_and_its_scans_are_decoded_once(released, source, monkeypatch):
-    """Its raw scans are not stored, so its records are given the hashes of others, as format 1 took them."""
+    """Its raw scans are not stored, so its records are given the hashes of others, as format 1 took them.
+
+    They are also marked as needing no matching, as lone scans and FA need none.
+    """
     out, table = released / "data", pd.read_csv(source / "cohort.csv")
     stored = [hashlib.sha256(path.read_bytes()).hexdigest() for path in images(source)]
     for name, rows in table.assign(stored=stored).groupby("subject"):
         path = out / f".records/preproc/sub-{name}.json"
         inputs = [(f"sub-{name}_ses-{row.session}", row.stored, "") for row in rows.itertuples()]
         inputs = hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
-        path.write_text(json.dumps(json.loads(path.read_bytes()) | {"inputs": inputs}))
+        path.write_text(json.dumps(json.loads(path.read_bytes()) | {"inputs": inputs, "matched": True}))
     before = state(out)[0]
     preprocess(source, out)
     cohort = pd.read_csv(out / "cohort.csv")
