@@ -119,6 +119,12 @@ def model(volumes, tmp_path_factory):
 
 
 @pytest.fixture
+def out(preprocessed, tmp_path):
+    """A copy of `preprocessed` that a test may write to."""
+    return shutil.copytree(preprocessed, tmp_path / "out")
+
+
+@pytest.fixture
 def having_seen(model, tmp_path):
     """Return a copy of `model` that says it has seen other scans."""
 

@@ -26,11 +26,6 @@ def source(raw, tmp_path):
     return shutil.copytree(raw, tmp_path / "raw")
 
 
-@pytest.fixture
-def out(preprocessed, tmp_path):
-    return shutil.copytree(preprocessed, tmp_path / "out")
-
-
 def images(folder):
     return [folder / name for name in pd.read_csv(folder / "cohort.csv").image]
 

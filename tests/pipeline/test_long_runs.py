@@ -18,11 +18,6 @@ from lne.pipeline.preprocess.work.stages import prepare_scan
 from lne.pipeline.runtime import WorkerLostError, Workers
 
 
-@pytest.fixture
-def out(preprocessed, tmp_path):
-    return shutil.copytree(preprocessed, tmp_path / "out")
-
-
 def volumes(folder):
     return [folder / name for name in pd.read_csv(folder / "cohort.csv").image]
 

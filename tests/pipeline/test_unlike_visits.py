@@ -1,7 +1,6 @@
 """Visits that differ past what matching mends form no pair, and get no pace."""
 
 import json
-import shutil
 
 import nibabel
 import numpy as np
@@ -63,8 +62,7 @@ def test_scans_that_are_aligned_alone_are_judged_too(operated, tmp_path):
     assert faults(tmp_path / "out") == ["unlike acquisitions", "", "unlike acquisitions"]
 
 
-def test_visits_that_were_stored_unmatched_are_done_again(lne, raw, preprocessed, tmp_path):
-    out = shutil.copytree(preprocessed, tmp_path / "out")
+def test_visits_that_were_stored_unmatched_are_done_again(lne, raw, out):
     path = min(out.glob(".records/preproc/*.json"))
     path.write_text(json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != "matched"}))
     status, _, errors = lne("preprocess", raw, out)

@@ -2,7 +2,7 @@
 
 import json
 import posixpath
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
@@ -32,6 +32,11 @@ class Outcome:
     compared_with: str = ""
     group: int = 0
     trusted: bool | None = None
+
+    def flagged(self, reason: str) -> "Outcome":
+        """Return it with one more reason for doubt. A failed scan stays failed."""
+        status = "failed" if self.status == "failed" else "flagged"
+        return replace(self, status=status, reason="; ".join(filter(None, [self.reason, reason])))
 
 
 @dataclass(frozen=True)

@@ -65,12 +65,11 @@ def prepare_scan(path: str, mask_path: str, recipe: Recipe, companions: Companio
     metrics = measure(visit, volume, recipe) | (maps.metrics() if maps else {})
     if "register" in recipe.skip:
         del metrics["brain_ml"]  # The scan has the template's size, not the person's.
-    status, reason = judge(metrics, recipe)
-    if header_notes := image.meta["notes"]:
-        reason = "; ".join(filter(None, [reason, header_notes]))
-        status = "failed" if status == "failed" else "flagged"
     dropped = {"dropped_volumes": " ".join(map(str, maps.dropped))} if maps else {}
-    return Prepared(Outcome(status, reason, {**metrics, **dropped}), visit, volume, maps)
+    outcome = Outcome(*judge(metrics, recipe), {**metrics, **dropped})
+    if header_notes := image.meta["notes"]:
+        outcome = outcome.flagged(header_notes)
+    return Prepared(outcome, visit, volume, maps)
 
 
 def _fit_tensors(
@@ -150,10 +149,7 @@ def _with_groups(
         outcome = replace(outcome, group=groups[index], trusted=index in trusted if max(judged) else None)
         if multimode(judged) != [judged[index]]:
             reason = f"it forms no pair with visits that were acquired otherwise: {comparison.reason(index)}"
-            status = "failed" if outcome.status == "failed" else "flagged"
-            outcome = replace(
-                outcome, status=status, reason="; ".join(filter(None, [outcome.reason, reason]))
-            )
+            outcome = outcome.flagged(reason)
         result[stem] = outcome
     return result
 
