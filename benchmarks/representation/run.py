@@ -1,4 +1,4 @@
-"""Compare frozen representations on real heads with simulated follow-up. docs/bench.md has the method.
+"""Compare frozen representations on real heads with simulated follow-up. docs/accuracy.md has the method.
 
 Usage: python benchmarks/representation/run.py {compare,ablate} IXI WORK
 

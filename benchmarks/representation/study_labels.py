@@ -1,4 +1,4 @@
-"""Give a simulated cohort three groups, two sites and a score, for docs/results.md.
+"""Give a simulated cohort three groups, two sites and a score, for docs/accuracy.md.
 
 Usage: python benchmarks/representation/study_labels.py RAW DATA OUT
 

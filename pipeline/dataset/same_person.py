@@ -17,7 +17,7 @@ from torch.nn import functional
 from ...preprocessing import GRID_SHAPE, GRID_SIZE, GRID_SPACING
 
 MIN_SCORE = 0.7
-"""The `anatomy_score` from which two scans are of one person. docs/splits.md has the measured margins."""
+"""The `anatomy_score` from which two scans are of one person. docs/accuracy.md has its margins."""
 MIN_COSINE = 0.5
 """Between two signatures, for their volumes to be compared."""
 REFERENCE_PEOPLE = 16
