@@ -27,7 +27,7 @@ plugins:
           options:
             allow_inspection: false
             heading_level: 3
-            members: false
+            members: [forward, update]
             merge_init_into_class: true
             separate_signature: true
             show_root_heading: true
@@ -46,6 +46,8 @@ validation:
 nav:
   - Overview: index.md
   - tutorial.md
+  - glossary.md
+  - changelog.md
   - Using lne:
       - cohort.md
       - sources.md
@@ -66,5 +68,3 @@ nav:
       - api.md
       - The MONAI bundle: bundle.md
       - contributing.md
-  - glossary.md
-  - changelog.md
