@@ -1,0 +1,81 @@
+"""A head as maps of its tissues, read from a volume's intensities, and what the encoder learns to measure."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .cubes import displaced, places, smoothed
+
+CSF, GREY, WHITE = 0.35, 0.9, 1.22
+"""Their usual levels in a `signal_of` a T1-weighted volume."""
+CELLS = 16
+"""Along an edge of `tissue_amounts`."""
+INTERPOLATION = 1.5
+"""The variance, in mm², by which displacing a volume blurs it."""
+VOXELS = (1, 2, 3)
+
+
+class Heads(NamedTuple):
+    """Some heads, each field (B, N, N, N). All but the `signal` are shares of a voxel.
+
+    Attributes:
+        tissue: grey or white matter.
+        white, deep: how much of that tissue is white matter, and how much is deep grey matter.
+    """
+
+    signal: Tensor
+    tissue: Tensor
+    white: Tensor
+    deep: Tensor
+    ventricles: Tensor
+
+    def displaced(self, displacement: Tensor) -> "Heads":
+        """Return the heads, read at each voxel's place plus a `displacement` (B, 3, N, N, N) in mm."""
+        return Heads(*displaced(torch.stack(self, 1), displacement).unbind(1))
+
+
+def signal_of(volumes: Tensor) -> Tensor:
+    """Return z-scored volumes (B, N, N, N) with a background of 0, and a typical tissue of 1."""
+    signal = volumes - volumes.amin(VOXELS, keepdim=True)
+    return signal * signal.sum(VOXELS, keepdim=True) / signal.square().sum(VOXELS, keepdim=True)
+
+
+def middle(size: int, device: torch.device) -> Tensor:
+    """Return a soft ellipsoid (size, size, size) around the lateral ventricles and the deep grey matter."""
+    line = places(size, device)
+    squares = (line[:, None, None] / 38) ** 2 + ((line[:, None] - 2) / 52) ** 2 + ((line - 6) / 26) ** 2
+    return (4 * (1.1 - squares)).clamp(0, 1)
+
+
+def with_even_white(signal: Tensor, white: Tensor) -> Tensor:
+    """Divide out a smooth field, so that the signal is `WHITE` wherever the weight `white` is high."""
+    mean = (signal * white).sum(VOXELS, keepdim=True) / white.sum(VOXELS, keepdim=True)
+    return (
+        signal * WHITE * (smoothed(white, 15**2) + 0.005) / (smoothed(signal * white, 15**2) + 0.005 * mean)
+    )
+
+
+def heads_of(volumes: Tensor) -> Heads:
+    """Return the heads in z-scored volumes (B, N, N, N), by thresholds that follow the local white matter."""
+    even = signal = smoothed(signal_of(volumes), -INTERPOLATION).relu_()
+    for _ in range(2):
+        even = with_even_white(even, (10 * (smoothed(even, 2**2) - 1.05)).clamp(1e-6, 1))
+    tissue, white = ((even - CSF) / (GREY - CSF)).clamp(0, 1), ((even - GREY) / (WHITE - GREY)).clamp(0, 1)
+    inside = middle(volumes.shape[-1], volumes.device)
+    return Heads(signal, tissue, white, inside * (1 - white), inside * (1 - tissue))
+
+
+def tissue_amounts(heads: Heads) -> Tensor:
+    """Return (B, 4, CELLS, CELLS, CELLS): how much grey matter, white matter, sulcus and ventricle is where.
+
+    A sulcus is fluid with tissue around it. Fluid outside the brain is left out, since stripping removes it.
+    """
+    sulci = (smoothed(heads.tissue, 4**2) - heads.tissue).relu() * (1 - 2 * heads.ventricles).relu()
+    kinds = (heads.tissue * (1 - heads.white), heads.tissue * heads.white, 3 * sulci, 0.7 * heads.ventricles)
+    return torch.stack([smoothed(kind, 6**2, CELLS) for kind in kinds], 1)
+
+
+def log_volumes(heads: Heads) -> Tensor:
+    """Return (B, 2): the logarithms of the ventricles' and of the tissue's volume."""
+    return torch.stack([heads.ventricles.sum(VOXELS), heads.tissue.sum(VOXELS)], 1).log1p()
