@@ -1,3 +1,4 @@
+from .algorithms.device import computing_on
 from .algorithms.sampling import blur, centred_affine, grid_points, low_pass, resample, sample
 from .custom_template import place_template
 from .diffusion.fit import fit_series
@@ -109,6 +110,7 @@ __all__ = [
     "axis_directions",
     "blur",
     "centred_affine",
+    "computing_on",
     "fa_template",
     "fa_transform",
     "finish_alone",

@@ -1,13 +1,13 @@
 """Judging a scan by what preprocessing made of it."""
 
 from collections.abc import Collection
-from functools import cache
 
 import numpy as np
 import torch
 from scipy import ndimage
 
 from .algorithms.affine_fit import correlation
+from .algorithms.device import cached_on_cpu
 from .algorithms.sampling import grid_points, in_view
 from .algorithms.template_fit import fit_to_template
 from .algorithms.template_grid import onto_grid
@@ -24,7 +24,7 @@ FIT_DEPTH_MM = (3.0, 24.0)
 a scan, which would leave a study without its most atrophied brains."""
 
 
-@cache
+@cached_on_cpu
 def icbm_to(recipe: Recipe) -> np.ndarray:
     """Return the 4×4 map from ICBM152, for which the quality limits were set, to the recipe's template."""
     if recipe.template is None:
@@ -32,7 +32,7 @@ def icbm_to(recipe: Recipe) -> np.ndarray:
     return fit_to_template(*template_at(recipe.default_template), recipe.template)
 
 
-@cache
+@cached_on_cpu
 def _icbm_on_grid(recipe: Recipe) -> tuple[np.ndarray, ...]:
     """Return, on the grid, ICBM152, its brain, that brain's outer shell, its grey and white matter."""
     voxels, affine = template_at(recipe.default_template)

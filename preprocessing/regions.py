@@ -1,11 +1,10 @@
 """Where the ventricles, the lobes and the medial temporal lobes lie in MNI space. Both sides count as one."""
 
-from functools import cache
-
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from .algorithms.device import cached_on_cpu
 from .algorithms.sampling import blur, centred_affine, grid_points, low_pass, sample
 from .template import GRID_SIZE, grid_affine, load_template
 
@@ -40,7 +39,7 @@ def on_map(voxels: np.ndarray, affine: np.ndarray) -> np.ndarray:
     )
 
 
-@cache
+@cached_on_cpu
 def tissue_and_brain() -> tuple[np.ndarray, np.ndarray]:
     """Return the template's share of grey or white matter, and of brain, `on_map`."""
     voxels, affine = load_template()
@@ -48,7 +47,7 @@ def tissue_and_brain() -> tuple[np.ndarray, np.ndarray]:
     return on_map(tissue, affine), on_map(voxels > 0, affine)
 
 
-@cache
+@cached_on_cpu
 def ventricle_region() -> tuple[np.ndarray, np.ndarray]:
     """Return the part of MNI space whose fluid is lateral ventricle, however wide, and its affine."""
     tissue, brain = tissue_and_brain()
@@ -64,7 +63,7 @@ def ventricle_region() -> tuple[np.ndarray, np.ndarray]:
     return ((to_ventricles < 12) & (to_ventricles < 2 * to_others)).astype(np.float32), MAP_AFFINE
 
 
-@cache
+@cached_on_cpu
 def region_shares(size: int = GRID_SIZE) -> dict[str, np.ndarray]:
     """Return a weight on the grid of volumes with this edge, for each of `REGIONS`.
 

@@ -8,6 +8,7 @@ import nibabel
 import numpy as np
 from nilearn import datasets
 
+from .algorithms.device import cached_on_cpu
 from .algorithms.sampling import blur, centred_affine
 
 GRID_SIZE = 64
@@ -122,7 +123,7 @@ def load_template(kind: Literal["t1w", "grey", "white"] = "t1w") -> Template:
     return Template(voxels, image.affine)
 
 
-@cache
+@cached_on_cpu
 def fa_template() -> Template:
     """Return FA as ICBM152's tissue maps suggest it: low in grey matter, and highest deep in the white."""
     (grey, affine), (white, _) = load_template("grey"), load_template("white")

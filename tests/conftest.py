@@ -9,10 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from dask import config
-from distributed import LocalCluster
 from scipy import ndimage
-from selenium import webdriver
 
 from lne.pipeline.cli import commands as cli
 from lne.pipeline.dataset import VolumeSettings, write_on_grid
@@ -173,6 +170,10 @@ def preprocessed(raw, tmp_path_factory):
 @pytest.fixture(scope="session")
 def dask():
     """A real scheduler with two worker processes, on loopback."""
+    # Imported here, as the browser is, so that the GPU's tests need none of the extras.
+    from dask import config
+    from distributed import LocalCluster
+
     # Dask would set thread counts in this process's environment, which later tests' commands inherit.
     with (
         config.set({"distributed.nanny.pre-spawn-environ": {}}),
@@ -186,6 +187,8 @@ def browser():
     driver, chromium = shutil.which("chromedriver"), shutil.which("chromium")
     if not (driver and chromium):
         pytest.skip("no chromium and chromedriver on PATH")
+    from selenium import webdriver
+
     options = webdriver.ChromeOptions()
     options.binary_location = chromium
     quiet = ["disable-background-networking", "disable-component-update", "disable-sync", "disable-quic"]

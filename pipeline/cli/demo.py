@@ -38,7 +38,7 @@ def run_demo(out: str | Path, *, workers: int | None = None, device: str | None 
     check_device(device)
     with claimed(out, KIND, {}):
         simulate(out / "raw", subjects=SUBJECTS, visits=VISITS, spacing=SPACING, workers=workers)
-        qc = preprocess(out / "raw", out / "preprocessed", workers=workers)
+        qc = preprocess(out / "raw", out / "preprocessed", workers=workers, device=device)
         cohort = Cohort.of(out / "preprocessed")
         train(cohort, out / "model", TRAINING | place)
         embeddings = EmbeddingJob(Model.load(out / "model", device), cohort, out / "embeddings").run(workers)

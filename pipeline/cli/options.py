@@ -83,6 +83,7 @@ preprocessing = _together(
         metavar="MINUTES",
         help="For one scan. By default 10; 90 for ants.",
     ),
+    device,
 )
 training = _together(
     device,

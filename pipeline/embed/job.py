@@ -72,6 +72,7 @@ class EmbeddingJob:
                 alignment=settings.alignment,
                 size=settings.size,
                 workers=workers,
+                device=None if self.model.device is None else str(self.model.device),
             )
         if (qc.status != "failed").any():
             return replace(VolumeSet.of(folder), qc=qc)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from ...preprocessing import GRID_SIZE, Grid, Recipe
+from ..bundle import check_device
 from ..cohort import CONVERSION, YEARS_TO_CONVERSION, AnyCohort, Cohort, Source
 from ..dataset import VolumeSettings, read_header
 from ..errors import RefusalError
@@ -39,6 +40,7 @@ def preprocess(
     workers: int | None = None,
     scheduler: str | None = None,
     timeout: float | None = None,
+    device: str | None = None,
 ) -> pd.DataFrame:
     """Write the volumes of `source`, the tables and `report.html`, and return the rows of `qc.csv`.
 
@@ -49,12 +51,17 @@ def preprocess(
         participants: take only these subjects, named with or without `sub-`.
         tables: False makes only the `participants`' own files, so that many such tasks can share `out` at
             once. A later run with tables finds them done.
+        device: such as `cpu` or `cuda:1`. By default each worker's first GPU, if it has one. Diffusion series
+            are always done on the CPU.
 
     Raises:
         RefusalError: also where files that `out` holds cannot be made anew. They and the tables are kept.
     """
     source = _in_modality(source, modality)
     settings = _settings(source, recipe, alignment, skip, size)
+    if scheduler is None:
+        check_device(device)
+    device = "cpu" if settings.recipe.modality.is_series else device
     cohort, out = Cohort.of(source), Path(out)
     if all(read_header(path) for path in cohort.scans.image):
         raise RefusalError(f"{cohort} is already preprocessed. Give it to `lne train` or `lne embed`.")
@@ -72,7 +79,7 @@ def preprocess(
         if template is not None:
             settings = with_template(settings, Path(template), out, pool)
 
-        schedule = Schedule(out, pool, seconds_per_scan=60 * (timeout or TIMEOUT_MINUTES[recipe]))
+        schedule = Schedule(out, pool, 60 * (timeout or TIMEOUT_MINUTES[recipe]), device)
         records = schedule.process(inputs.subjects, settings)
         forecast_records = None
         if {CONVERSION, YEARS_TO_CONVERSION} & {*cohort.scans} and settings.alignment == "subject":

@@ -3,7 +3,7 @@
 from .cluster import Cluster, workers_at
 from .extras import require_extra
 from .log import console, logger
-from .memory import available_bytes, refusing_out_of_memory
+from .memory import available_bytes, is_gpu_unavailable, refusing_out_of_memory
 from .progress import SECONDS_BETWEEN_LINES, time_left, tracked
 from .workers import WorkerLostError, Workers, run_all, warm_up
 
@@ -14,6 +14,7 @@ __all__ = [
     "Workers",
     "available_bytes",
     "console",
+    "is_gpu_unavailable",
     "logger",
     "refusing_out_of_memory",
     "require_extra",

@@ -15,6 +15,12 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 _LAYOUTS = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 # torch tells a failed allocation by the text of a RuntimeError alone, but for its own CUDA allocator's.
 _GPU_IS_FULL = re.compile(r"out of memory|_STATUS_\w*ALLOC(ATION)?_FAILED")
+# Another process has it to itself, or it is too old for this build of torch.
+_GPU_IS_BARRED = re.compile(r"busy or unavailable|no kernel image|ARCH_MISMATCH")
+# Libraries that find no room for their own tables or workspace do not always say so.
+_GPU_CANNOT_START = re.compile(
+    r"_STATUS_(NOT_INITIALIZED|INTERNAL_ERROR)|CUFFT_(ALLOC|INTERNAL)|find an engine"
+)
 _HOST_IS_FULL = re.compile(r"DefaultCPUAllocator|std::bad_alloc")
 
 
@@ -34,6 +40,11 @@ def available_bytes() -> int:
                 statistics = dict(row.split() for row in (folder / "memory.stat").read_text().splitlines())
                 room.append(int(limit) - int(statistics[used]))
     return min(room)
+
+
+def is_gpu_unavailable(error: RuntimeError) -> bool:
+    """Tell whether torch failed because the GPU is full or cannot be used, so that the CPU may succeed."""
+    return any(sign.search(str(error)) for sign in (_GPU_IS_FULL, _GPU_IS_BARRED, _GPU_CANNOT_START))
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """Finding the brain in a T1-weighted head, with deepbet's networks."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from copy import copy
 from functools import cache
 
@@ -11,9 +13,12 @@ from nibabel.orientations import apply_orientation, axcodes2ornt, io_orientation
 from torch.nn import functional
 
 from ..errors import UnusableScanError
+from .device import current_gpu, on_device
 from .masks import foreground
 
 LOCATOR_SIZE = 128
+CONVOLUTION_SWITCHES = {10: True, 12: False}
+"""`deterministic` and `allow_tf32`, by their places among the arguments of `aten::_convolution`."""
 
 
 def brain_mask(voxels: np.ndarray, affine: np.ndarray, size: int) -> np.ndarray:
@@ -29,12 +34,33 @@ def brain_mask(voxels: np.ndarray, affine: np.ndarray, size: int) -> np.ndarray:
 
 
 @cache
-def _extractor() -> BrainExtraction:
+def _extractor(gpu: torch.device | None) -> BrainExtraction:
     extractor = BrainExtraction(no_gpu=True)
-    extractor.model, extractor.bbox_model = map(
-        torch.jit.optimize_for_inference, (extractor.model, extractor.bbox_model)
+    extractor.model, extractor.bbox_model = (
+        _in_float32(network.to(gpu)) if gpu else torch.jit.optimize_for_inference(network)
+        for network in (extractor.model, extractor.bbox_model)
     )
     return extractor
+
+
+def _in_float32(network: torch.nn.Module) -> torch.nn.Module:
+    """Return a network whose convolutions on a GPU are repeatable and in float32.
+
+    deepbet's were traced with TF32 allowed. That is an argument in their graph, which no flag overrides.
+    """
+    frozen = torch.jit.freeze(network)
+    for node in frozen.graph.findAllNodes("aten::_convolution"):
+        with frozen.graph.insert_point_guard(node):
+            for index, value in CONVOLUTION_SWITCHES.items():
+                node.replaceInput(index, frozen.graph.insertConstant(value))
+    return frozen
+
+
+@contextmanager
+def _as_recorded() -> Iterator[None]:
+    """Run TorchScript with no autocast, and compile no kernel, which takes longer than it saves."""
+    with torch.jit.optimized_execution(False), torch.autocast("cuda", enabled=False):
+        yield
 
 
 def _resized(voxels: torch.Tensor, shape: tuple[int, ...]) -> torch.Tensor:
@@ -49,11 +75,12 @@ def _run_networks(voxels: torch.Tensor, size: int) -> np.ndarray:
     It sorts the voxels twice for two quantiles, and cannot run networks that are optimised for inference.
     """
     # A run keeps its box on the extractor; with a shallow copy, threads share only weights.
-    extractor, small = copy(_extractor()), _resized(voxels, (LOCATOR_SIZE,) * 3)
+    extractor, small = copy(_extractor(current_gpu())), _resized(voxels, (LOCATOR_SIZE,) * 3)
     window = np.quantile(small.numpy(), [0.005, 0.995]).tolist()
 
     def segment(network: torch.nn.Module, cube: torch.Tensor) -> torch.Tensor:
-        return (network(normalize(cube, *window)[None, None])[0, 1] > 0.5).float()
+        with _as_recorded() if current_gpu() else nullcontext():
+            return (network(normalize(on_device(cube), *window)[None, None])[0, 1] > 0.5).cpu().float()
 
     rough = keep_largest_connected_component(segment(extractor.bbox_model, small).numpy())
     extractor.bbox = box = extractor.get_bbox_with_margin(torch.from_numpy(rough), voxels.shape, 0.1)

@@ -9,10 +9,12 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from .device import current_gpu, on_device
 from .masks import bounding_box, foreground
 
 MAD_PER_SIGMA = 0.6745
 BLOCK = 40
+PLANES = 4
 
 
 def denoise(voxels: np.ndarray, search_radius: int = 1, strength: float = 1.0) -> np.ndarray:
@@ -21,15 +23,21 @@ def denoise(voxels: np.ndarray, search_radius: int = 1, strength: float = 1.0) -
     sigma = noise_level(voxels, tissue)
     if sigma > 0:
         box = bounding_box(tissue, margin=search_radius + 1)
-        result[box] = sigma * non_local_means(result[box] / sigma, strength, search_radius)
+        result[box] = sigma * non_local_means(on_device(result[box] / sigma), strength, search_radius).cpu()
     return result.numpy()
 
 
 def noise_level(voxels: np.ndarray, tissue: np.ndarray) -> float:
     """Estimate the noise's standard deviation from the finest diagonal Haar coefficients in `tissue`."""
-    detail = np.diff(np.diff(np.diff(voxels, axis=0), axis=1), axis=2) / np.sqrt(8)
-    inside = detail[tissue[1:, 1:, 1:] & tissue[:-1, :-1, :-1]]
-    return float(np.median(np.abs(inside))) / MAD_PER_SIGMA if inside.size else 0.0
+    # A few planes at a time, so that the differences stay in the cache.
+    parts = [np.zeros(0, voxels.dtype)]
+    for start in range(0, len(voxels) - 1, PLANES):
+        slab, inside = voxels[start : start + PLANES + 1], tissue[start : start + PLANES + 1]
+        detail = np.diff(np.diff(np.diff(slab, axis=0), axis=1), axis=2)
+        parts.append(np.abs(detail[inside[1:, 1:, 1:] & inside[:-1, :-1, :-1]]))
+    sizes = np.sort(np.concatenate(parts))
+    middle = sizes[(sizes.size - 1) // 2 : sizes.size // 2 + 1] / np.sqrt(8)
+    return float(middle.mean()) / MAD_PER_SIGMA if sizes.size else 0.0
 
 
 def non_local_means(voxels: torch.Tensor, bandwidth: float, radius: int) -> torch.Tensor:
@@ -37,6 +45,8 @@ def non_local_means(voxels: torch.Tensor, bandwidth: float, radius: int) -> torc
 
     d² is the mean squared difference of the two voxels' 3³ patches. Edges are replicated.
     """
+    if current_gpu():
+        return _weighted_means(voxels, bandwidth, radius)
     # A block at a time, with the margin that its patches reach into, so that the work stays in the cache.
     result, margin = torch.empty_like(voxels), radius + 1
     for x, y in product(range(0, voxels.shape[0], BLOCK), range(0, voxels.shape[1], BLOCK)):

@@ -1,13 +1,22 @@
 """Interpolating and smoothing voxel grids, with positions and widths in millimetres."""
 
+from collections.abc import Sequence
+from contextlib import nullcontext
+
 import numpy as np
 import torch
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 from scipy import ndimage
 from torch.nn import functional
 
+from .device import CPU, computing_on, for_products, on_device
+
 FWHM_PER_SIGMA = np.sqrt(8 * np.log(2))
 SPLINE_MARGIN = 12
+COLUMNS_AT_ONCE = 16
+PLANES_AT_ONCE = 4
+FEWEST_POINTS_FOR_GPU = 200_000
+"""For fewer, copying the image there takes longer than sampling it here."""
 
 
 def _as_float_tensor(voxels: np.ndarray) -> torch.Tensor:
@@ -27,15 +36,41 @@ def centred_affine(
     return from_matvec(spacing * np.eye(3), np.array(centre) - spacing * (np.array(shape) - 1) / 2)
 
 
+def _filtered(voxels: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
+    """Multiply each of three axes by its matrix. These are banded, so most of each is left out."""
+    source = _as_float_tensor(voxels)
+    result = for_products(source)
+    for matrix in matrices:
+        # Each product takes the first axis and puts it last, so three of them restore the order.
+        lines, weights = result.flatten(1).T, on_device(matrix).to(result.dtype)
+        result = result.new_empty(*result.shape[1:], matrix.shape[1])
+        for start in range(0, matrix.shape[1], COLUMNS_AT_ONCE):
+            columns = slice(start, start + COLUMNS_AT_ONCE)
+            used = matrix[:, columns].any(axis=1)
+            band = slice(int(used.argmax()), len(used) - int(used[::-1].argmax()))
+            torch.mm(lines[:, band], weights[band, columns], out=result.flatten(0, 1)[:, columns])
+    return result.to(source.dtype).cpu().numpy()
+
+
 def _spline_coefficients(voxels: np.ndarray, order: int) -> np.ndarray:
     """Return scipy's `spline_filter` of `voxels` in a margin of zeros, by three faster products."""
-    result = _as_float_tensor(voxels)
-    for length in voxels.shape:
-        impulses = np.eye(length, length + 2 * SPLINE_MARGIN, SPLINE_MARGIN)
-        weights = ndimage.spline_filter1d(impulses, order, mode="grid-constant")
-        weights[np.abs(weights) < 1e-9] = 0  # Denormal numbers are slow.
-        result = torch.tensordot(result, torch.from_numpy(weights).to(result.dtype), ([0], [0]))
-    return result.numpy()
+    impulses = [np.eye(length, length + 2 * SPLINE_MARGIN, SPLINE_MARGIN) for length in voxels.shape]
+    matrices = [ndimage.spline_filter1d(each, order, mode="grid-constant") for each in impulses]
+    # Denormal numbers are slow.
+    return _filtered(voxels, [np.where(np.abs(each) < 1e-9, 0, each) for each in matrices])
+
+
+def _to_unit(shape: tuple[int, ...], affine: np.ndarray) -> np.ndarray:
+    """Return the (3, 4) map from the world to `grid_sample`'s −1 to 1 across a grid, last axis first."""
+    sizes = np.array(shape[-3:])
+    return (from_matvec(np.diag(2 / sizes), 1 / sizes - 1) @ np.linalg.inv(affine))[[2, 1, 0]]
+
+
+def _interpolated(source: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    """Return (..., X, Y, Z) voxels at (..., 3) places in `grid_sample`'s units."""
+    grid = places.to(source.dtype).reshape(1, 1, 1, -1, 3)
+    values = functional.grid_sample(source.view(1, -1, *source.shape[-3:]), grid, align_corners=False)
+    return values.view((*source.shape[:-3], *places.shape[:-1]))
 
 
 def sample(voxels: np.ndarray, affine: np.ndarray, points: np.ndarray, order: int = 1) -> np.ndarray:
@@ -47,22 +82,21 @@ def sample(voxels: np.ndarray, affine: np.ndarray, points: np.ndarray, order: in
         indices = np.moveaxis(apply_affine(np.linalg.inv(affine), points), -1, 0)
         coefficients, indices = _spline_coefficients(voxels, order), indices + SPLINE_MARGIN
         return ndimage.map_coordinates(coefficients, indices, None, order, "grid-constant", prefilter=False)
-    # grid_sample counts from −1 to 1 across the grid, last axis first.
-    shape = np.array(voxels.shape[-3:])
-    to_unit = (from_matvec(np.diag(2 / shape), 1 / shape - 1) @ np.linalg.inv(affine))[[2, 1, 0]]
-    source = _as_float_tensor(voxels)
-    grid = torch.from_numpy(points.reshape(-1, 3) @ to_unit[:, :3].T).add_(torch.from_numpy(to_unit[:, 3]))
-    values = functional.grid_sample(
-        source.view(1, -1, *shape), grid.to(source.dtype)[None, None, None], align_corners=False
-    )
-    return values.numpy().reshape(*voxels.shape[:-3], *points.shape[:-1])
+    to_unit = _to_unit(voxels.shape, affine)
+    places = torch.from_numpy(points.reshape(-1, 3) @ to_unit[:, :3].T).add_(torch.from_numpy(to_unit[:, 3]))
+    with computing_on(CPU) if len(places) < FEWEST_POINTS_FOR_GPU else nullcontext():
+        values = _interpolated(on_device(_as_float_tensor(voxels)), on_device(places).view(points.shape))
+    return values.cpu().numpy()
 
 
 def resample(voxels: np.ndarray, affine: np.ndarray, shape: tuple[int, ...], grid: np.ndarray) -> np.ndarray:
     """Interpolate linearly onto a grid of `shape` whose affine is `grid`, a slab at a time."""
-    voxels, slab = np.require(voxels, np.float32, ["C", "W"]), grid_points((4, *shape[1:]), grid)
-    slabs = [sample(voxels, affine, slab + start * grid[:3, 0]) for start in range(0, shape[0], len(slab))]
-    return np.concatenate(slabs, axis=-3)[..., : shape[0], :, :]
+    source, to_unit = on_device(np.require(voxels, np.float32, ["C", "W"])), _to_unit(voxels.shape, affine)
+    to_unit = to_unit @ grid
+    slab = on_device(grid_points((PLANES_AT_ONCE, *shape[1:]), to_unit))
+    step = on_device(np.tile(to_unit[:, 0], (shape[2], 1)))
+    slabs = [_interpolated(source, slab + start * step) for start in range(0, shape[0], PLANES_AT_ONCE)]
+    return torch.cat(slabs, -3).cpu().numpy()[..., : shape[0], :, :]
 
 
 def in_view(shape: tuple[int, ...], affine: np.ndarray, points: np.ndarray, margin: float = 0) -> np.ndarray:
@@ -88,18 +122,15 @@ def blur_and_thin(
         The result and its affine. `sigma` is one value, or one for each voxel axis.
     """
     sizes = voxel_sizes(affine)
-    result = _as_float_tensor(voxels)
-    steps, starts = np.maximum(spacing / sizes, 1), []
+    steps, starts, matrices = np.maximum(spacing / sizes, 1), [], []
     for length, step, width in zip(voxels.shape, steps, np.maximum(sigma / sizes, 1e-3), strict=True):
         count = int(np.ceil((length - 1) / step)) + 1
         starts.append((length - 1 - (count - 1) * step) / 2)
         margin = int(4 * width + step) + 1
         distance = np.arange(-margin, length + margin)[:, None] - (starts[-1] + step * np.arange(count))
         weights = np.exp(-0.5 * (distance / width) ** 2) * (np.abs(distance) <= 4 * width)
-        weights = (weights / weights.sum(axis=0))[margin:-margin]
-        # Each product takes the first axis and puts it last, so three of them restore the order.
-        result = torch.tensordot(result, torch.from_numpy(weights).to(result.dtype), ([0], [0]))
-    return result.numpy(), affine @ from_matvec(np.diag(steps), starts)
+        matrices.append((weights / weights.sum(axis=0))[margin:-margin])
+    return _filtered(voxels, matrices), affine @ from_matvec(np.diag(steps), starts)
 
 
 def blur(voxels: np.ndarray, affine: np.ndarray, sigma: float | np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 It is our own for speed: `benchmarks/recipes.py` times the recipe with it beside the one with ANTs'.
 """
 
-from functools import cache
 from operator import itemgetter
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from ..template import GRID_CENTRE, AnyTemplate, template_at
 from .affine_fit import AFFINE, RIGID, Moving, Target, fit
+from .device import cached_on_cpu
 from .masks import bounding_box, foreground
 from .sampling import blur, centred_affine, crop, grid_points, in_view, low_pass, resample, sample
 
@@ -26,7 +26,7 @@ RETRY_BELOW = 0.9
 WORKING_SPACING = 2.0
 
 
-@cache
+@cached_on_cpu
 def _target(template: AnyTemplate, spacing: float, sigma: float) -> Target:
     """Sample the smoothed template over its brain and the margin of background that shows its outline."""
     voxels, affine = _working_template(template)
@@ -49,7 +49,7 @@ def _working_copy(voxels: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, n
     return np.clip(working / ceiling, 0, 1), grid
 
 
-@cache
+@cached_on_cpu
 def _working_template(template: AnyTemplate) -> tuple[np.ndarray, np.ndarray]:
     return _working_copy(*template_at(template))
 

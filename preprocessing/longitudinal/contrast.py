@@ -5,12 +5,12 @@ a ventricle meets white matter, a voxel is as bright as grey matter and holds no
 """
 
 from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
+from ..algorithms.device import cached_on_cpu
 from ..algorithms.masks import highest_around
 from ..algorithms.sampling import blur, blur_and_thin, resample
 from ..template import load_template
@@ -46,7 +46,7 @@ def as_if_sharp(mean: np.ndarray, *curves: Callable[[np.ndarray], np.ndarray]) -
     return [blur(curve(sharp).astype(np.float32), AFFINE, SMOOTHING_MM2**0.5) for curve in curves]
 
 
-@cache
+@cached_on_cpu
 def _white_matter_nearby() -> tuple[np.ndarray, np.ndarray]:
     """Return the share of the tissue around each place in the template that is white, and its affine."""
     (grey, affine), (white, _) = (blur_and_thin(*load_template(kind), 3.0, 3.0) for kind in ("grey", "white"))

@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from scipy.sparse.linalg import LinearOperator, cg
 
+from ..algorithms.device import for_products, on_device
+
 ITERATIONS = 12
 AXES = (-3, -2, -1)
 
@@ -38,6 +40,10 @@ def filtered(images: torch.Tensor, gain: torch.Tensor) -> torch.Tensor:
     return torch.fft.irfftn(gain * torch.fft.rfftn(images, dim=AXES), images.shape[-3:], dim=AXES)
 
 
+def _as_array(values: torch.Tensor) -> np.ndarray:
+    return values.float().cpu().numpy()
+
+
 class SmoothFit:
     """Minimises Σ weight · (image − Σ field · its regressor − Σ constant · its regressor)² plus penalties.
 
@@ -60,39 +66,42 @@ class SmoothFit:
         self._shape = (len(terms), *(size // 2 for size in weights.shape))
         in_blocks = np.arange(weights.size).reshape(self._shape[1], 2, self._shape[2], 2, self._shape[3], 2)
         in_blocks = in_blocks.transpose(1, 3, 5, 0, 2, 4).reshape(8, -1)
-        self._blocks = torch.from_numpy(np.flatnonzero(weights.ravel()[in_blocks].any(axis=0)))
-        self._voxels = in_blocks[:, self._blocks.numpy()].ravel()
+        blocks = np.flatnonzero(weights.ravel()[in_blocks].any(axis=0))
+        self._blocks, self._voxels = on_device(blocks), in_blocks[:, blocks].ravel()
         self._root = np.sqrt(weights.ravel()[self._voxels], dtype=np.float32)
 
         self._varying = torch.stack([self._weighted(term.regressor).view(8, -1) for term in terms])
         self._constant = torch.stack([self._weighted(each) for each in regressors])
         exact = self._constant.double()
-        self._inverse = torch.linalg.pinv(exact @ exact.T + torch.from_numpy(ridge).diag(), hermitian=True)
+        normal = (exact @ exact.T).cpu() + torch.from_numpy(ridge).diag()
+        self._inverse = on_device(torch.linalg.pinv(normal, hermitian=True))
 
         waves = laplacian_spectrum(self._shape[1:]) / 4
         costs = torch.stack([8 * t.stiffness * (waves**t.order + 0.01 ** (t.order + 1)) for t in terms])
         self._typical = 1.5 * self._varying.square().sum((1, 2)).view(-1, 1, 1, 1) / in_blocks.shape[1]
-        self._whitening = (costs + self._typical).rsqrt()
+        self._whitening = (on_device(costs) + self._typical).rsqrt()
 
     def _weighted(self, image: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(image.ravel().take(self._voxels).astype(np.float32, copy=False) * self._root)
+        return for_products(image.ravel().take(self._voxels).astype(np.float32, copy=False) * self._root)
 
     def _predicted(self, fields: torch.Tensor) -> torch.Tensor:
         return (fields.flatten(1)[:, None, self._blocks] * self._varying).sum(0).ravel()
 
     def _constants(self, values: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the constants that best explain weighted values, and what they leave."""
-        constants = (self._inverse @ (self._constant @ values).double()).float()
+        constants = (self._inverse @ (self._constant @ values).double()).to(values.dtype)
         return constants, values - constants @ self._constant
 
     def _pull(self, values: torch.Tensor) -> torch.Tensor:
         """Return the gradient that the fields get from what the constants leave of weighted values."""
-        pull = torch.zeros(self._shape)
+        pull = values.new_zeros(self._shape)
         pull.flatten(1)[:, self._blocks] = (self._varying * self._constants(values)[1].view(8, -1)).sum(1)
         return pull
 
     def _whitened(self, flat: np.ndarray | torch.Tensor) -> torch.Tensor:
-        return filtered(torch.as_tensor(flat, dtype=torch.float32).view(self._shape), self._whitening)
+        return filtered(
+            for_products(torch.as_tensor(flat, dtype=torch.float32)).view(self._shape), self._whitening
+        )
 
     def solve(self, image: np.ndarray) -> Solution:
         """Fit an (X, Y, Z) image. Its negative gives exactly the negative."""
@@ -100,11 +109,11 @@ class SmoothFit:
         def normal_equations(flat: np.ndarray) -> np.ndarray:
             fields = self._whitened(flat)
             change = self._whitened(self._pull(self._predicted(fields)) - self._typical * fields)
-            return flat + change.numpy().ravel()
+            return flat + _as_array(change).ravel()
 
         values = self._weighted(image)
-        wanted = self._whitened(self._pull(values)).numpy().ravel()
+        wanted = _as_array(self._whitened(self._pull(values))).ravel()
         operator = LinearOperator((wanted.size,) * 2, normal_equations, dtype=np.float32)
         fields = self._whitened(cg(operator, wanted, maxiter=ITERATIONS)[0])
         constants, residuals = self._constants(values - self._predicted(fields))
-        return Solution(fields.numpy(), constants.numpy(), residuals.numpy()[self._root > 0.5])
+        return Solution(_as_array(fields), _as_array(constants), _as_array(residuals)[self._root > 0.5])

@@ -1,5 +1,7 @@
 """The route that a GPU takes. What can be checked of it without one is checked under a CPU's autocast."""
 
+from copy import deepcopy
+
 import pandas as pd
 import pytest
 import torch
@@ -9,6 +11,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from lne.models import Autoencoder, Decoder, Encoder, LNELoss, ProgressionLoss, ProtoNCELoss, cluster
 from lne.pipeline.bundle import run_config
+from lne.pipeline.dataset import VolumeSet
+from lne.pipeline.model import Model
+from lne.pipeline.predict import predict
 from lne.pipeline.train import PairBatches, PairDataset, RandMoveTogether, prepare_pairs
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -78,3 +83,24 @@ def test_training_picks_the_gpu_and_its_model_embeds_alike_on_a_cpu(volumes, tmp
         run_config("inference.json", {**paths, "output_dir": tmp_path / device, "device": device})
     tables = [pd.read_csv(tmp_path / device / "embeddings.csv") for device in ("cpu", "cuda")]
     pd.testing.assert_frame_equal(*tables, atol=1e-3)
+
+
+@needs_gpu
+def test_the_change_in_z_on_a_gpu_is_that_in_float64_though_tf32_and_autocast_are_on(volumes):
+    encoder, images = Model.load("starter").encoder, VolumeSet.of(volumes).read([0, 1])
+    with torch.no_grad():
+        exact = deepcopy(encoder).double()(images.double()).diff(dim=0)
+        with torch.autocast("cuda"), torch.backends.flags(fp32_precision="tf32"):
+            change = deepcopy(encoder).cuda()(images.cuda()).cpu().diff(dim=0)
+    assert (change - exact).norm() < 0.01 * exact.norm()
+
+
+@needs_gpu
+def test_raw_scans_get_the_same_predictions_on_a_gpu(raw, tmp_path):
+    cpu, gpu = (predict(Model.load("starter", each), raw, tmp_path / each) for each in ("cpu", "cuda"))
+    assert gpu.status.tolist() == cpu.status.tolist() == ["ok"] * 4
+    limits = pd.Series({"brain_age": 0.1, "pace": 0.05, "brain_change": 0.01, "ventricle_change": 0.1})
+    differences = (gpu[limits.index] - cpu[limits.index]).abs().max(skipna=False)
+    listed = ", ".join(f"{name} {value:.4f}" for name, value in differences.items())
+    print(f"Note: the largest differences from the CPU's predictions are {listed}")
+    assert (differences < limits).all()

@@ -18,11 +18,12 @@ from .subject import UnfinishedError, process_subject
 
 
 class Schedule(NamedTuple):
-    """Where a run writes, who does its work, and how long one scan may take."""
+    """Where a run writes, who does its work, how long one scan may take, and on which device."""
 
     out: Path
     workers: Workers | Cluster
     seconds_per_scan: float
+    device: str | None
 
     def process(self, subjects: list[Subject], settings: VolumeSettings) -> list[Record]:
         """Return a record for each subject, and preprocess the subjects that have none yet."""
@@ -34,7 +35,7 @@ class Schedule(NamedTuple):
         scans = "scans of forecast pairs" if settings.forecast else "scans"
         logger.info(f"{to_do} {scans} to do on {self.workers.size} workers, {done} done earlier.")
 
-        job = partial(process_subject, self.out, settings, self.seconds_per_scan)
+        job = partial(process_subject, self.out, settings, self.seconds_per_scan, self.device)
         try:
             futures = {self.workers.lead(partial(job, subject)): subject for subject in missing}
             for _ in tracked(_finished_scans(futures), to_do, "Preprocessing"):

@@ -13,6 +13,7 @@ from ...store import file_digest
 from ..folder.records import Outcome, Record, record_path
 from ..folder.staging import staging_folder, stems_with_files
 from ..scans import Subject
+from .gpu import run_on
 from .outputs import write_scan
 from .stages import Finished, finish_subject, prepare_scan
 
@@ -22,14 +23,19 @@ class UnfinishedError(Exception):
 
 
 def process_subject(
-    out: Path, settings: VolumeSettings, seconds_per_scan: float, subject: Subject, workers: Workers
+    out: Path,
+    settings: VolumeSettings,
+    seconds_per_scan: float,
+    device: str | None,
+    subject: Subject,
+    workers: Workers,
 ) -> Record:
     """Write a subject's files, then its record. Files that would overwrite others are staged.
 
     Raises:
         UnfinishedError: a scan that has files from an earlier run gave none this time.
     """
-    finished, errors = _run_stages(subject, settings, workers, seconds_per_scan)
+    finished, errors = _run_stages(subject, settings, workers, seconds_per_scan, device)
     outcomes = {stem: Outcome("failed", _reason(error)) for stem, error in errors.items()}
     with_files = stems_with_files(out, subject.label, settings.label)
     # The scans of a forecast's pair are usable, so neither may be left without its volume.
@@ -63,11 +69,13 @@ def process_subject(
 
 
 def _run_stages(
-    subject: Subject, settings: VolumeSettings, workers: Workers, seconds: float
+    subject: Subject, settings: VolumeSettings, workers: Workers, seconds: float, device: str | None
 ) -> tuple[dict[str, Finished], dict[str, BaseException]]:
     """Return the scans that were finished, and the error of each other, by their stems."""
     futures = {
         scan.stem: workers.submit(
+            run_on,
+            device,
             prepare_scan,
             scan.image,
             scan.mask,
@@ -82,7 +90,8 @@ def _run_stages(
     prepared = {stem: future.result() for stem, future in futures.items() if stem not in errors}
     if not prepared:
         return {}, errors
-    job, seconds = (finish_subject, prepared, subject.overruled, settings), seconds * len(prepared)
+    job = (run_on, device, finish_subject, prepared, subject.overruled, settings)
+    seconds *= len(prepared)
     try:
         # If the worker is lost no one scan is to blame, as each has passed alone, so they get a second try.
         with suppress(WorkerLostError):
