@@ -1,28 +1,35 @@
 """Time embedding against the plain encoder, in one run. A GPU is used if present.
 
-Usage: python benchmarks/embedding.py
+Usage: python benchmarks/embedding.py [--scans N]
 """
 
 import argparse
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import nibabel
 import numpy as np
 import pandas as pd
 import torch
-from plain import plain_encoder
-from stand_in import lne, write_cohort
-from timing import DEVICE, in_turn
+from plain import BASELINES, layout, plain_encoder
+from stand_in import write_cohort
+from timing import DEVICE, HEADER, in_turn, show
 
 from lne.models import Encoder
 from lne.pipeline.embed import embed
+from lne.pipeline.train import train
 
-SCANS = 160
 BATCH = 8
 
 
-def plain_embed(encoder: torch.nn.Module, folder: Path) -> None:
+def plain_network(competent: bool) -> Callable[[torch.Tensor], torch.Tensor]:
+    encoder = plain_encoder().to(DEVICE, memory_format=layout(competent)).eval()
+    return torch.autocast(DEVICE, enabled=competent and DEVICE == "cuda")(encoder.forward)
+
+
+def plain_embed(encoder: Callable[[torch.Tensor], torch.Tensor], folder: Path) -> None:
     paths, z = sorted((folder / "data").rglob("*.nii.gz")), []
     for start in range(0, len(paths), BATCH):
         images = np.array([nibabel.load(p).get_fdata(dtype=np.float32) for p in paths[start : start + BATCH]])
@@ -30,25 +37,27 @@ def plain_embed(encoder: torch.nn.Module, folder: Path) -> None:
     pd.DataFrame(torch.cat(z).numpy()).to_csv(folder / "plain.csv")
 
 
-def show(name: str, scans: int, plain: float, ours: float) -> None:
-    print(f"{name}: {scans / ours:.1f} scans a second, plain {scans / plain:.1f}: {plain / ours:.1f}×")
+def compare(work: str, scans: int, works: list[Callable[[], object]], rounds: int) -> None:
+    with torch.no_grad():
+        ours, *others = (scans / seconds for seconds in in_turn(works, rounds))
+    show(work, ours, dict(zip(BASELINES, others, strict=True)))
 
 
-@torch.no_grad()
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    plain, ours = (make().to(DEVICE).eval() for make in (plain_encoder, Encoder))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scans", type=int, default=160)
+    scans = parser.parse_args().scans
+    print(HEADER)
+    plain, ours = [plain_network(each) for each in BASELINES.values()], Encoder().to(DEVICE).eval()
     images = torch.randn(BATCH, 1, 64, 64, 64, device=DEVICE)
-    show("encoder, scans in memory", BATCH, *in_turn([lambda: plain(images), lambda: ours(images)], 15))
+    compare("The encoder, scans in memory", BATCH, [partial(each, images) for each in (ours, *plain)], 9)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_cohort(folder / "data", SCANS)
-        one_step = ["--epochs", 1, "--batch-size", 4, "--set", "train::trainer::epoch_length=1"]
-        lne("train", folder / "data", folder / "model", *one_step)
-        paths = [folder / part for part in ("model", "data", "embeddings")]
-        show(
-            "files to tables", SCANS, *in_turn([lambda: plain_embed(plain, folder), lambda: embed(*paths)], 3)
-        )
+        model, data, out = (folder / part for part in ("model", "data", "embeddings"))
+        write_cohort(data, scans)
+        train(data, model, {"epochs": 1, "batch_size": 4, "train::trainer::epoch_length": 1})
+        works = [partial(embed, model, data, out), *(partial(plain_embed, each, folder) for each in plain)]
+        compare(f"{scans} preprocessed files to tables, scans", scans, works, 3)
 
 
 if __name__ == "__main__":

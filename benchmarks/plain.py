@@ -1,10 +1,17 @@
-"""The baseline: the paper transcribed into PyTorch in float32, with no tuning at all."""
+"""The baselines: the paper transcribed into PyTorch, as a competent user would run it or with no tuning."""
 
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+BASELINES = {"Plain network, competent": True, "Plain network, untuned": False}
+"""The competent user puts channels last and fuses Adam, and on a GPU uses mixed precision too."""
+
+
+def layout(competent: bool) -> torch.memory_format:
+    return torch.channels_last_3d if competent else torch.contiguous_format
 
 
 def _blocks(channels: tuple[int, ...], resize: nn.Module) -> list[nn.Module]:

@@ -1,63 +1,65 @@
-"""Time a step and an epoch against the plain baseline, in one run. A GPU is used if present.
+"""Time a training step and an epoch against the plain network, in one run. A GPU is used if present.
 
-Usage: python benchmarks/training.py
+Usage: python benchmarks/training.py [--subjects N] [--pairs N]
+
+Rates are in pairs. A baseline's epoch is only its steps: it is spared augmentation, k-means and validation.
 """
 
 import argparse
-import resource
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import torch
 from monai.transforms import RandAffine
-from plain import plain_decoder, plain_encoder, plain_loss
-from stand_in import lne, write_cohort
-from timing import DEVICE, in_turn
+from plain import BASELINES, layout, plain_decoder, plain_encoder, plain_loss
+from stand_in import VISITS, write_cohort
+from timing import DEVICE, HEADER, in_turn, show
 from torch.nn import functional
 
 from lne.models import Autoencoder, Decoder, Encoder, LNELoss, Pairs, ProgressionLoss, ProtoNCELoss, cluster
-from lne.pipeline.train import RandMoveTogether
+from lne.pipeline.train import RandMoveTogether, train
 
-SCANS = 480
+ON_GPU = DEVICE == "cuda"
+STEPS_AT_ONCE = 10 if ON_GPU else 1
+"""A GPU works on one step while the next is queued, so there a few are timed together."""
 
 
-def plain_step(count: int) -> float:
-    encoder, decoder = plain_encoder().to(DEVICE), plain_decoder().to(DEVICE)
-    optimiser = torch.optim.Adam([*encoder.parameters(), *decoder.parameters()], 5e-4, weight_decay=1e-5)
+def stepping(loss: Callable[[], torch.Tensor], optimiser: torch.optim.Adam, amp: bool) -> Callable[[], None]:
+    scaler = torch.amp.GradScaler(DEVICE, enabled=amp)
+
+    def steps() -> None:
+        for _ in range(STEPS_AT_ONCE):
+            optimiser.zero_grad()
+            with torch.autocast(DEVICE, enabled=amp):
+                value = loss()
+            scaler.scale(value).backward()
+            scaler.step(optimiser)
+            scaler.update()
+
+    return steps
+
+
+def plain_step(count: int, competent: bool) -> Callable[[], None]:
+    networks = torch.nn.ModuleList([plain_encoder(), plain_decoder()])
+    encoder, decoder = networks.to(DEVICE, memory_format=layout(competent))
+    optimiser = torch.optim.Adam(networks.parameters(), 5e-4, weight_decay=1e-5, fused=competent)
     x1, x2 = torch.randn(2, count, 1, 64, 64, 64, device=DEVICE)
     centroids = functional.normalize(torch.randn(20, 1024, device=DEVICE))
-
-    def step() -> None:
-        optimiser.zero_grad()
-        plain_loss(encoder, decoder, x1, x2, centroids).backward()
-        optimiser.step()
-
-    return count / in_turn([step], 3)[0]
+    return stepping(lambda: plain_loss(encoder, decoder, x1, x2, centroids), optimiser, competent and ON_GPU)
 
 
-def tuned_step(count: int) -> float:
+def our_step(count: int) -> Callable[[], None]:
     network = Autoencoder(Encoder(), Decoder()).to(DEVICE)
     optimiser = torch.optim.Adam(network.parameters(), 5e-4, weight_decay=1e-5, fused=True)
-    scaler = torch.amp.GradScaler(DEVICE, enabled=DEVICE == "cuda")
     weights = {"lambda_proto": 1, "lambda_prog": 1, "other_subjects_only": True}
     loss = LNELoss(proto_nce=ProtoNCELoss(), progression=ProgressionLoss(), **weights)
     loss.clusterings = [cluster(torch.randn(count, 1024), torch.arange(count), 4, seed=0).to(DEVICE)] * 3
     images, each = torch.randn(2 * count, 1, 64, 64, 64, device=DEVICE), torch.arange(count, device=DEVICE)
     pairs = Pairs(each, each + count, torch.ones_like(each), each, each)
-
-    def step() -> None:
-        optimiser.zero_grad()
-        with torch.autocast(DEVICE, enabled=DEVICE == "cuda"):
-            value = loss(network(images), pairs)
-        scaler.scale(value).backward()
-        scaler.step(optimiser)
-        scaler.update()
-
-    return count / in_turn([step], 5)[0]
+    return stepping(lambda: loss(network(images), pairs), optimiser, ON_GPU)
 
 
 def compare_augmentations() -> None:
@@ -71,39 +73,33 @@ def compare_augmentations() -> None:
     }
     monais = RandAffine(prob=1, rotate_range=(0.035,) * 3, translate_range=(4,) * 3, **grid)
     seconds = in_turn([lambda: ours(pair), lambda: monais(pair)], 20)
-    print(f"augmenting a pair: {seconds[0] * 1e3:.1f} ms, and {seconds[1] * 1e3:.1f} ms with RandAffine")
-
-
-def _with_memory(measure: Callable[..., float], *arguments: object) -> tuple[float, float]:
-    return measure(*arguments), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-
-
-def alone(measure: Callable[..., float], *arguments: object) -> tuple[float, float]:
-    """Return a rate and the peak resident GB, from a fresh process whose allocator has no past."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_with_memory, measure, *arguments).result()
-
-
-def show(name: str, result: tuple[float, float], baseline: tuple[float, float]) -> None:
-    print(
-        f"{name:44}{result[0]:8.1f} a second {result[0] / baseline[0]:6.1f}× {result[1]:6.1f} GB", flush=True
-    )
+    show("Augmenting, pairs", 1 / seconds[0], {"MONAI's `RandAffine`": 1 / seconds[1]})
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    print(f"torch {torch.__version__} on {DEVICE}, {torch.get_num_threads()} threads")
-    compare_augmentations()
-    step = alone(plain_step, 16)
-    show("plain step, 16 pairs", step, step)
-    for count in (16, 64):
-        show(f"tuned step, {count} pairs that share no scan", alone(tuned_step, count), step)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--subjects", type=int, default=120, help="in the epoch's cohort")
+    parser.add_argument("--pairs", type=int, default=16, help="in a step")
+    subjects, count = vars(parser.parse_args()).values()
+    print(f"torch {torch.__version__} on {DEVICE}, {torch.get_num_threads()} threads\n{HEADER}")
+    plain = [plain_step(count, competent) for competent in BASELINES.values()]
+
+    def rates(steps: list[Callable[[], None]], rounds: int) -> np.ndarray:
+        return STEPS_AT_ONCE * count / np.array(in_turn(steps, rounds))
+
+    ours, *before = rates([our_step(count), *plain], 3)
+    show(f"A step of {count} pairs that share no scan", ours, dict(zip(BASELINES, before, strict=True)))
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_cohort(folder / "data", SCANS)
-        memory = lne("train", folder / "data", folder / "model", "--epochs", 3, "--method", "lne-paper")
-        rate = pd.read_csv(folder / "model/metrics.csv").pairs_per_second.median()
-        show("lne-paper epoch, four visits a subject", (rate, memory), step)
+        folder, epochs = Path(name), {}
+        write_cohort(folder / "data", subjects * VISITS)
+        for method in ("lne", "lne-paper"):
+            train(folder / "data", folder / method, {"method": method, "epochs": 3})
+            epochs[method] = pd.read_csv(folder / method / "metrics.csv").pairs_per_second.median()
+    # The baselines run before and after, to cancel a machine's drift.
+    baselines = dict(zip(BASELINES, (rates(plain, 1) + before) / 2, strict=True))
+    for method, rate in epochs.items():
+        show(f"An epoch of `{method}` on {subjects} subjects, pairs", rate, baselines)
+    compare_augmentations()
 
 
 if __name__ == "__main__":
