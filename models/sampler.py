@@ -7,6 +7,10 @@ from torch.utils.data import Sampler
 
 from .clustering import Clustering
 
+LARGE_CLUSTER = 256
+"""From a cluster of more pairs than this, a batch draws a subject's pairs together. Drawn one by one they
+would seldom share a scan, and the larger a cohort is, the larger such clusters grow."""
+
 
 class PairSampler(Sampler[list[int]]):
     """An epoch's batches, each a list of pair numbers. Call `update` before each epoch.
@@ -23,12 +27,21 @@ class PairSampler(Sampler[list[int]]):
         self.batch_size = min(batch_size, pairs)
         self.update([], seed=0)
 
-    def update(self, clusterings: Sequence[Clustering], seed: int) -> None:
-        """Set the epoch's clusters, and the seed that decides its batches."""
+    def update(
+        self, clusterings: Sequence[Clustering], seed: int, subjects: Sequence[int] | None = None
+    ) -> None:
+        """Set the epoch's clusters, and the seed that decides its batches.
+
+        Args:
+            subjects: the number of each pair's subject, which a `LARGE_CLUSTER` is drawn from by.
+        """
         if any(len(clustering.labels) != self.pairs for clustering in clusterings):
             raise ValueError(f"each clustering must label all {self.pairs} pairs")
         self._clusterings = [clustering.to("cpu") for clustering in clusterings]
         self._rng = np.random.default_rng(seed)
+        owners = range(self.pairs) if subjects is None else subjects
+        _, firsts, places = np.unique(owners, return_index=True, return_inverse=True)
+        self._first_of_subject = firsts[places]
 
     def __len__(self) -> int:
         return self.pairs // self.batch_size
@@ -67,5 +80,8 @@ class ClusterBatchSampler(PairSampler):
         clustering = self._clusterings[self._rng.integers(len(self._clusterings))]
         centroids, labels = clustering.centroids.numpy(), clustering.labels.numpy()
         distances = np.linalg.norm(centroids - self._rng.choice(centroids), axis=1)
-        order = np.lexsort((self._rng.random(self.pairs), labels, distances[labels]))
+        lots, is_large = self._rng.random(self.pairs), np.bincount(labels)[labels] > LARGE_CLUSTER
+        order = np.lexsort(
+            (np.where(is_large, lots[self._first_of_subject], lots), labels, distances[labels])
+        )
         return order[: self.batch_size].tolist()

@@ -75,6 +75,18 @@ def test_a_batch_takes_whole_clusters_by_distance_and_part_of_the_last():
     assert seen == set(range(21))
 
 
+def test_a_large_cluster_is_drawn_from_by_subject_and_a_small_one_by_pair():
+    def batches(pairs, subjects):
+        sampler = ClusterBatchSampler(pairs, 12)
+        sampler.update([line([0.0], [pairs])], 0, subjects)
+        return list(sampler)
+
+    large = batches(600, np.arange(600) // 6)
+    assert {len({pair // 6 for pair in batch}) for batch in large} == {2}
+    assert len({pair for batch in large for pair in batch}) > 300
+    assert batches(120, np.arange(120) // 6) == batches(120, None)
+
+
 def test_every_clustering_is_drawn_from_and_the_seed_decides():
     both = [line([0.0, 1], [20, 20]), line([0.0, 1], [20, 20])]
     sampler, epochs = ClusterBatchSampler(40, 20), []

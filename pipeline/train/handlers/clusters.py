@@ -63,7 +63,7 @@ class ClusterHandler:
         needs_clusters = self.loss.needs_clusters or isinstance(self.sampler, ClusterBatchSampler)
         clusterings = self._cluster(engine, rng) if needs_clusters else []
         self.loss.clusterings = [clustering.to(device) for clustering in clusterings]
-        self.sampler.update(clusterings, _seed(rng))
+        self.sampler.update(clusterings, _seed(rng), [pair.subject for pair in self.pairs.pairs])
         if isinstance(self.pairs.transform, Randomizable):
             self.pairs.transform.set_random_state(_seed(rng))
         torch.manual_seed(_seed(rng))
