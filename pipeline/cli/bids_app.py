@@ -8,12 +8,12 @@ from click import argument, option
 
 from . import options as shared
 from .options import PATH, listed, take_source
-from .running import HELP, counted, end, failed_scans, run, version_option
+from .running import HELP, PreprocessingCommand, counted, end, failed_scans, run, version_option
 
 LABEL_OPTIONS = ("--participant-label", "--participant_label")
 
 
-class _BidsApp(click.Command):
+class _BidsApp(PreprocessingCommand):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Let one `--participant-label` take several labels, as BIDS Apps do. click's options take one."""
         expanded, in_labels = list[str](), False

@@ -10,10 +10,10 @@ from click import FloatRange, IntRange, argument, option
 
 from ...preprocessing import T1W
 from ..errors import RefusalError
-from ..runtime import logger, warm_up
+from ..runtime import logger
 from . import options as shared
 from .options import PATH, listed, lower_case, take_model_and_cohort, take_settings, take_source
-from .running import HELP, counted, end, failed_scans, run, version_option
+from .running import HELP, HeavyCommand, PreprocessingCommand, counted, end, failed_scans, run, version_option
 
 
 @click.group(context_settings=HELP)
@@ -27,6 +27,9 @@ def lne() -> None:
     """
 
 
+lne.command_class = HeavyCommand
+
+
 def main() -> None:
     """Run the command line."""
     run(lne)
@@ -37,7 +40,7 @@ def _preprocess_command(source: Path, modality: str) -> list[str]:
     return command if modality == T1W.name else [*command, "--modality", modality]
 
 
-@lne.command()
+@lne.command(cls=PreprocessingCommand)
 @argument("out", type=PATH)
 @shared.workers
 @shared.device
@@ -73,7 +76,7 @@ def simulate(out: Path, heads: Path | None, modality: str | None, **options: Any
     end(f"simulated scans, cohort.csv and truth.csv to {out}.", _preprocess_command(out, modality), failures)
 
 
-@lne.command()
+@lne.command(cls=click.Command)
 @argument("path", metavar="SOURCE", type=PATH)
 @option("--output", "-o", type=PATH, metavar="FILE", help="Write the table here, not to stdout.")
 @option("--no-images", is_flag=True, help="Check the table alone.")
@@ -94,7 +97,7 @@ def cohort(path: Path, output: Path | None, no_images: bool, **options: Any) -> 
     sys.exit(1 if missing else 0)
 
 
-@lne.command()
+@lne.command(cls=PreprocessingCommand)
 @argument("path", metavar="SOURCE", type=PATH)
 @argument("out", type=PATH)
 @shared.preprocessing
@@ -198,12 +201,11 @@ def study(data: Path, out: Path, methods: tuple[str, ...], **options: Any) -> No
     )
 
 
-@lne.command()
+@lne.command(cls=PreprocessingCommand)
 @option("--age", type=float, help="One person's true age, at their first visit.")
 @shared.model_and_scans
 def predict(out: Path, **options: Any) -> None:
     """Give new scans a brain age, class probabilities and a pace of ageing. For research only."""
-    warm_up("lne.pipeline.preprocess")
     from ..predict import predict
 
     model, cohort = take_model_and_cohort(options)

@@ -8,12 +8,31 @@ from typing import Any
 import click
 
 from ..errors import RefusalError
-from ..runtime import logger, refusing_out_of_memory
+from ..runtime import logger, preload, refusing_out_of_memory, warm_up
 from ..store import keeping_log
 
 FAILURES_SHOWN = 10
 HELP = {"help_option_names": ["-h", "--help"]}
 version_option = click.version_option(package_name="lne-mri", message="lne %(version)s")
+
+
+class HeavyCommand(click.Command):
+    """A command that needs torch and MONAI. They are imported once its options have been read."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Import them, and run the command."""
+        preload("monai")
+        return super().invoke(ctx)
+
+
+class PreprocessingCommand(HeavyCommand):
+    """One that usually needs a worker too, which then does its own imports at the same time."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        """Start the worker, and run the command."""
+        if not ctx.params.get("scheduler"):
+            warm_up("lne.pipeline.preprocess")
+        return super().invoke(ctx)
 
 
 def run(command: click.Command) -> None:

@@ -2,6 +2,7 @@
 
 from .cluster import Cluster, workers_at
 from .extras import require_extra
+from .imports import preload
 from .log import console, logger
 from .memory import available_bytes, is_gpu_unavailable, refusing_out_of_memory
 from .progress import SECONDS_BETWEEN_LINES, time_left, tracked
@@ -16,6 +17,7 @@ __all__ = [
     "console",
     "is_gpu_unavailable",
     "logger",
+    "preload",
     "refusing_out_of_memory",
     "require_extra",
     "run_all",

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from importlib import import_module
 from itertools import count
 from typing import Any, Self, TypeVar
 
@@ -16,6 +15,7 @@ import loky
 import psutil
 
 from ..errors import RefusalError
+from .imports import pause_collector, preload, resume_collector
 from .memory import available_bytes
 from .progress import tracked
 
@@ -62,6 +62,16 @@ def _end_with(parent: int) -> None:
     threading.Thread(target=watch, args=[psutil.Process(parent)], daemon=True).start()
 
 
+def _start(parent: int) -> None:
+    _end_with(parent)
+    pause_collector()  # Until the first job has been unpickled, which imports what it needs.
+
+
+def _call(job: Callable[..., T], *arguments: Any) -> T:
+    resume_collector()
+    return job(*arguments)
+
+
 def _process() -> loky.ProcessPoolExecutor:
     with _idle_lock:
         if _idle:
@@ -69,20 +79,17 @@ def _process() -> loky.ProcessPoolExecutor:
     # loky takes 300 MB of growth for a leak and restarts the process, but one large scan needs that much.
     env = _ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": str(BYTES_PER_WORKER // 2)}
     return loky.ProcessPoolExecutor(
-        1, timeout=IDLE_SECONDS, initializer=_end_with, initargs=[os.getpid()], env=env
+        1, timeout=IDLE_SECONDS, initializer=_start, initargs=[os.getpid()], env=env
     )
 
 
 def warm_up(module: str) -> None:
     """Start a process that imports `module` while the caller does, which halves a short command's wait."""
     process = _process()
-    process.submit(_import, module)
-    with _idle_lock:
-        _idle.append(process)
-
-
-def _import(module: str) -> None:
-    import_module(module)
+    with suppress(loky.BrokenProcessPool):  # It died while it waited.
+        process.submit(preload, module)
+        with _idle_lock:
+            _idle.append(process)
 
 
 class Workers:
@@ -121,7 +128,7 @@ class Workers:
     def _run(self, job: Callable[..., T], arguments: tuple[Any, ...], seconds: float) -> T:
         process = _process()
         try:
-            future = process.submit(job, *arguments)
+            future = process.submit(_call, job, *arguments)
         except loky.BrokenProcessPool:  # It died while it waited, which is not this job's fault.
             return self._run(job, arguments, seconds)
         # Waits are counted, not read off a clock, so time spent suspended is not held against a job.
