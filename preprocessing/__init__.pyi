@@ -16,7 +16,7 @@ from .longitudinal.change import Change
 from .longitudinal.comparison import Comparison
 from .longitudinal.series import VisitSeries, finish_together
 from .modality import MODALITIES, STEPS, T1W, Limit, Modality
-from .quality import MIN_AGREEMENT, icbm_to, judge, measure, same_head, usable_visit
+from .quality import MIN_AGREEMENT, icbm_to, judge, measure, prepare_template, same_head, usable_visit
 from .recipe import TOOLS, Recipe
 from .regions import (
     MAP_AFFINE,
@@ -132,6 +132,7 @@ __all__ = [
     "multi_frame_fields",
     "on_map",
     "place_template",
+    "prepare_template",
     "read_dwi",
     "read_raw",
     "read_scan",

@@ -9,7 +9,7 @@ from scipy import ndimage
 from .algorithms.affine_fit import correlation
 from .algorithms.device import cached_on_cpu
 from .algorithms.sampling import grid_points, in_view
-from .algorithms.template_fit import fit_to_template
+from .algorithms.template_fit import fit_to_template, targets_of
 from .algorithms.template_grid import onto_grid
 from .defacing import cut_area
 from .errors import UnusableScanError
@@ -42,6 +42,12 @@ def _icbm_on_grid(recipe: Recipe) -> tuple[np.ndarray, ...]:
     depth = ndimage.distance_transform_edt(brain, GRID_SPACING)
     shell = (depth > FIT_DEPTH_MM[0]) & (depth <= FIT_DEPTH_MM[1])
     return onto_grid(voxels, affine), brain, shell, grey > 0.7, white > 0.9
+
+
+def prepare_template(recipe: Recipe = DEFAULT) -> None:
+    """Compute now what registering and judging need of the template, which else delays the first scan."""
+    targets_of(recipe.template or recipe.default_template)
+    _icbm_on_grid(recipe)
 
 
 def measure(visit: Visit, volume: Volume, recipe: Recipe = DEFAULT) -> dict[str, float]:

@@ -31,7 +31,7 @@ class PreprocessingCommand(HeavyCommand):
     def invoke(self, ctx: click.Context) -> Any:
         """Start the worker, and run the command."""
         if not ctx.params.get("scheduler"):
-            warm_up("lne.pipeline.preprocess")
+            warm_up("lne.pipeline.preprocess:get_ready")
         return super().invoke(ctx)
 
 

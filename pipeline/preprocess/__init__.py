@@ -2,5 +2,6 @@
 
 from ..dataset import LoadVolumed
 from .job import preprocess
+from .work.stages import get_ready
 
-__all__ = ["LoadVolumed", "preprocess"]
+__all__ = ["LoadVolumed", "get_ready", "preprocess"]

@@ -10,7 +10,7 @@ from .figures.performance import (
     score_intervals,
     survival_curves,
 )
-from .figures.slices import scan_picture
+from .figures.slices import scan_picture, template_outline
 from .page import figure_style, render_template, save_svg, write_page
 from .quality import write_quality_page
 from .subjects import write_subject_pages
@@ -33,6 +33,7 @@ __all__ = [
     "scan_picture",
     "score_intervals",
     "survival_curves",
+    "template_outline",
     "tsne_grid",
     "write_page",
     "write_quality_page",

@@ -24,7 +24,9 @@ OTHER_LIMITS = {"visit_agreement": (MIN_AGREEMENT,), "cohort_distance": ()}
 def _distributions(scans: pd.DataFrame, names: list[str], limits: Mapping[str, Limit]) -> Figure:
     """Draw a histogram of each metric by status, with dotted lines at its limits."""
     rows = math.ceil(len(names) / PANELS_ACROSS)
-    figure = Figure((12, 2.1 * rows), layout="constrained")
+    # The margins are fixed, since a layout engine would draw everything twice.
+    figure = Figure((12, 2.1 * rows))
+    figure.subplots_adjust(0.06, 0.24 / rows, 0.985, 1 - 0.04 / rows, wspace=0.28, hspace=0.4)
     for index, name in enumerate(names):
         panel = figure.add_subplot(rows, PANELS_ACROSS, index + 1)
         measured = scans.dropna(subset=name)
@@ -33,12 +35,16 @@ def _distributions(scans: pd.DataFrame, names: list[str], limits: Mapping[str, L
         lines = [(x, "flagged") for x in ok if x not in usable]
         lines += [(x, "failed") for x in usable if x not in ok and np.isfinite(x)]
         bins = np.histogram_bin_edges([*measured[name], *(x for x, _ in lines)], 30)
-        groups = [measured[name][measured.status == status] for status in COLOURS]
-        panel.hist(groups, list(bins), stacked=True, color=list(COLOURS.values()))
+        below = np.zeros(len(bins) - 1)
+        for status, colour in COLOURS.items():
+            top = below + np.histogram(measured[name][measured.status == status], bins)[0]
+            panel.stairs(top, bins, baseline=below, fill=True, color=colour)
+            below = top
         for x, status in lines:
             panel.axvline(x, color=COLOURS[status], linestyle=":", linewidth=1)
         panel.set(xlabel=name, ylabel="" if index % PANELS_ACROSS else "scans")
         panel.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+        panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         panel.spines[["top", "right"]].set_visible(False)
     return figure
 
@@ -70,7 +76,7 @@ def write_quality_page(
         "quality.html",
         recipe=recipe,
         counts={status: int((scans.status == status).sum()) for status in reversed(COLOURS)},
-        distributions=png(_distributions(scans, names, limits)) if names else None,
+        distributions=png(_distributions(scans, names, limits)) if names and len(scans) > 1 else None,
         subjects=_worst_first(scans),
         metrics=names,
         colours=COLOURS,

@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import count
+from pkgutil import resolve_name
 from typing import Any, Self, TypeVar
 
 import loky
 import psutil
 
 from ..errors import RefusalError
-from .imports import pause_collector, preload, resume_collector
+from .imports import pause_collector, resume_collector
 from .memory import available_bytes
 from .progress import tracked
 
@@ -83,13 +84,17 @@ def _process() -> loky.ProcessPoolExecutor:
     )
 
 
-def warm_up(module: str) -> None:
-    """Start a process that imports `module` while the caller does, which halves a short command's wait."""
+def warm_up(function: str) -> None:
+    """Have a process import and call `module:function` while the caller does its own imports."""
     process = _process()
     with suppress(loky.BrokenProcessPool):  # It died while it waited.
-        process.submit(preload, module)
+        process.submit(_call_by_name, function)
         with _idle_lock:
             _idle.append(process)
+
+
+def _call_by_name(function: str) -> None:
+    _call(resolve_name(function))
 
 
 class Workers:

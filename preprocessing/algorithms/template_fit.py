@@ -36,6 +36,11 @@ def _target(template: AnyTemplate, spacing: float, sigma: float) -> Target:
     return Target(points, sample(blur(voxels, affine, sigma), affine, points).astype(np.float64))
 
 
+def targets_of(template: AnyTemplate) -> list[Target]:
+    """Return the template's samples at each of the `LEVELS`."""
+    return [_target(template, *level) for level in LEVELS]
+
+
 def _working_copy(voxels: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Resample the foreground and a margin to an RAS grid, whatever the scan's voxel size and axes."""
     box = bounding_box(foreground(voxels), margin=2)
@@ -63,7 +68,7 @@ def fit_to_template(voxels: np.ndarray, affine: np.ndarray, template: AnyTemplat
     """Return the 4×4 map from a stripped brain's RAS millimetres to those of `template_at(template)`."""
     working = _working_copy(voxels, affine)
     images = [Moving(*working, sigma) for _, sigma in LEVELS]
-    targets = [_target(template, *level) for level in LEVELS]
+    targets = targets_of(template)
     centre, volume = _centre_and_volume(*working)
     template_centre, template_volume = _centre_and_volume(*_working_template(template))
 

@@ -1,5 +1,6 @@
 """What a worker does: a scan as far as it goes alone, then a subject's scans together. It writes no file."""
 
+import threading
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from ....preprocessing import (
     as_scan,
     finish_visits,
     judge_scan,
+    prepare_template,
     read_dwi,
     read_scan,
     resample_mask,
@@ -25,7 +27,7 @@ from ....preprocessing import (
     usable_visit,
 )
 from ...dataset import VolumeSettings
-from ...report import diffusion_picture, scan_picture
+from ...report import diffusion_picture, scan_picture, template_outline
 from ..folder.records import Outcome
 from ..scans import Companions
 
@@ -51,6 +53,16 @@ class Finished(NamedTuple):
     maps: NativeMaps | None
     jacobian: np.ndarray | None
     to_itk: np.ndarray
+
+
+def get_ready() -> None:
+    """Prepare the default template on another thread, while a worker's first scan is read and stripped."""
+
+    def prepare() -> None:
+        prepare_template(Recipe())
+        template_outline(Recipe())
+
+    threading.Thread(target=prepare).start()
 
 
 def prepare_scan(

@@ -39,7 +39,7 @@ def _edge(region: np.ndarray) -> np.ndarray:
 
 
 @cache
-def _template_outline(recipe: Recipe) -> np.ndarray:
+def template_outline(recipe: Recipe) -> np.ndarray:
     """The edge of the template's grey and white matter together: the cortex's surface and the ventricles."""
     (grey, affine), (white, _) = load_template("grey"), load_template("white")
     return _edge(sample(blur(grey + white, affine, 1.5), icbm_to(recipe) @ affine, plane_points()) > 0.5)
@@ -57,7 +57,7 @@ def scan_picture(visit: Visit, volume: Volume, other: Volume | None, recipe: Rec
     points, grid, affine = plane_points(), affine_of(volume.image), volume.to_template @ visit.affine
     white = 0.8 if recipe.modality.is_fa else 1.7 * float(np.median(visit.head[visit.mask]))
     head = _grey(sample(visit.head, affine, points), 0, white)
-    head[_template_outline(recipe)] = TEMPLATE_COLOUR
+    head[template_outline(recipe)] = TEMPLATE_COLOUR
     head[_edge(sample(volume.mask, grid, points) > 0.5)] = MASK_COLOUR
     voxels = volume.image.numpy()[0]
     change = voxels - (other or volume).image.numpy()[0]
