@@ -166,7 +166,11 @@ def embed(out: Path, **options: Any) -> None:
 @option(
     "--harmonise", metavar="COLUMN", help="Take each site's shift out of z, as training subjects show it."
 )
-@option("--methods", multiple=True, help="As in lne,ae. The first gives the final model. By default all.")
+@option(
+    "--methods",
+    multiple=True,
+    help="As in lne,ae, or all. The first gives the final model. By default lne,scratch.",
+)
 @option(
     "--pretrained", type=PATH, metavar="MODEL", help="Evaluate this model, which never saw the test subjects."
 )

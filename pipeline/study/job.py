@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from ...models import method_names
 from ..cohort import AnyCohort, column_named, first_few
 from ..errors import RefusalError
 from ..model import Model
@@ -20,7 +19,7 @@ from .plan.covariates import check_covariates
 from .plan.design import Design, final_method, pretrained_name
 from .plan.folder import EVERYONE, FOLDS, KIND, MODEL, PRETRAINED
 from .plan.scanner_names import with_neutral_names
-from .plan.settings import Settings, chosen_methods
+from .plan.settings import DEFAULT_METHODS, Settings, chosen_methods
 from .plan.sites import check_sites
 from .plan.split_file import read_split, write_split
 from .plan.splits import FOLDS as DEFAULT_FOLDS
@@ -37,6 +36,7 @@ from .plan.targets import Target, parse_targets
 from .plan.tasks import Task, distinct_tasks, task_of
 from .plan.wave import Wave, list_scans
 from .results.report import write_report
+from .run.duration import announce_duration
 from .run.final import FinalModel
 from .run.jobs import jobs_of
 from .run.schedule import pool_for, run_jobs
@@ -73,6 +73,7 @@ def study(
     Args:
         data: a preprocessed cohort.
         targets: such as `["age", "diagnosis=NC,AD"]`.
+        methods: their names, or `["all"]`. By default `lne` and `scratch`.
         settings: ids of `configs/train.json` and their values, such as `{"epochs": 10}`.
 
     Returns:
@@ -84,7 +85,7 @@ def study(
     budget = Settings(settings or {}, finetune_epochs, here=scheduler is None)
     wanted = parse_targets(targets, visit_targets, reference)
     if methods is None:
-        methods = [] if pretrained else method_names()
+        methods = [] if pretrained else DEFAULT_METHODS
     names = chosen_methods(methods)
     budget.check(names)
     model = None if pretrained is None else Model.load(pretrained)
@@ -147,6 +148,7 @@ def study(
         design = replace(design, age=age)
         # The jobs must have stopped, however this ends, before the folder's lock is released.
         with pool:
+            announce_duration(jobs, pool, machine, budget)
             failures = run_jobs(jobs, pool, machine)
         final = _write_final_model(design, model, tasks, units)
         write_report(design, tasks, final.scores if final else [])

@@ -13,8 +13,11 @@ from ....preprocessing import T1W
 from ...bundle import build_parts, check_device, check_kinds, packaged_config
 from ...errors import RefusalError
 from ...train import method_defaults, unused_settings
-from .folder import CONTROLS, PAPER, RANDOM, trained_as
+from .folder import CONTROLS, DEFAULT, PAPER, RANDOM, SCRATCH, trained_as
 
+DEFAULT_METHODS = (DEFAULT, SCRATCH)
+"""With these a study of 500 subjects is a night's work for a laptop. `ALL` takes about ten times as long."""
+ALL = "all"
 MACHINE_SETTINGS = ("device", "amp", "cache_gb", "val_interval")
 """Settings that may change when a study goes on."""
 FROZEN_SCHEDULE = {"epochs": 300, "patience": 30, "batch_size": 64}
@@ -39,8 +42,11 @@ OWN_SETTINGS = {
 def chosen_methods(names: Sequence[str]) -> list[str]:
     """Return the methods that a user typed, each once and in lne's spelling. Controls always run."""
     wanted = [name.strip().lower().replace("_", "-") for name in names if name.strip()]
+    wanted = [each for name in wanted for each in (method_names() if name == ALL else [name])]
     if unknown := [name for name in wanted if name not in (*method_names(), *CONTROLS)]:
-        raise RefusalError(f"There is no method {unknown[0]!r}. Choose from {', '.join(method_names())}.")
+        raise RefusalError(
+            f"There is no method {unknown[0]!r}. Choose from {', '.join(method_names())}, or {ALL}."
+        )
     return [name for name in dict.fromkeys(wanted) if name not in CONTROLS]
 
 

@@ -84,17 +84,21 @@ class Job(NamedTuple):
             if self.has_heads and not self.place.head(task, encoder).exists()
         ]
 
+    def epochs_left(self) -> int:
+        """Count the epochs of pretraining that are still to run, those of the search among them."""
+        place = self.place
+        if not self.training or place.method in (SCRATCH, *CONTROLS) or place.is_pretrained:
+            return 0
+        epochs, runs = self.training["epochs"], [place.run]
+        if self.candidates and not place.run.exists():
+            epochs += (len(self.candidates) - 1) * (epochs // PILOT_SHARE)
+            runs = [place.pilot(number) for number in range(len(self.candidates))]
+        return max(epochs - sum(map(_epochs_done, runs)), 0)
+
     def steps_left(self) -> int:
         """Count the work to do: a step for each epoch, of pretraining or fine-tuning, frozen head and z."""
-        place = self.place
         steps = sum(self.finetune_epochs if kind == FINETUNED else 1 for *_, kind in self.missing_heads())
-        if self.training and place.method not in (SCRATCH, *CONTROLS) and not place.is_pretrained:
-            epochs, runs = self.training["epochs"], [place.run]
-            if self.candidates and not place.run.exists():
-                epochs += (len(self.candidates) - 1) * (epochs // PILOT_SHARE)
-                runs = [place.pilot(number) for number in range(len(self.candidates))]
-            steps += max(epochs - sum(map(_epochs_done, runs)), 0)
-        return steps + int(self.lacks_z or self.lacks_noise)
+        return steps + self.epochs_left() + int(self.lacks_z or self.lacks_noise)
 
 
 def _epochs_done(run: Path) -> int:

@@ -1,5 +1,6 @@
 """Running one job: a method in a fold, from pretraining to its heads. Each piece is kept as it ends."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -64,11 +65,12 @@ def run_job(job: Job, machine: Machine) -> None:
     def pilot_loss(model: Model) -> float:
         with _deterministic():
             loss = _probe_loss(model.encoder.to(machine.device), job, reader)
-        # Training has a cache of its own, of the same size.
+        # Training has a cache of its own, of the same size. A finished run's stays in its engine's cycles.
         cached.cache_clear()
+        gc.collect()
         return loss
 
-    with _quietly_on(machine.threads):
+    with quietly_on(machine.threads):
         if job.training is not None and not place.is_pretrained:
             settings = {"cache_gb": machine.cache_gb} | job.training | {"val_column": "validation"}
             train(
@@ -76,6 +78,7 @@ def run_job(job: Job, machine: Machine) -> None:
                 place.run,
                 settings | chosen_settings(place, settings, job.candidates, pilot_loss),
             )
+            gc.collect()
         with _deterministic():
             if place.method == VOXELS and job.lacks_z:
                 _save_z(voxel_positions(job.pairs, len(job.images), read), place.embeddings)
@@ -138,7 +141,7 @@ def _deterministic() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def _quietly_on(threads: int) -> Iterator[None]:
+def quietly_on(threads: int) -> Iterator[None]:
     """Take this many threads and print nothing, then leave the process as other jobs expect it."""
     threads_before, was_quiet = torch.get_num_threads(), console.quiet
     torch.set_num_threads(threads)
