@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import shutil
@@ -15,6 +16,7 @@ from lne.pipeline.cli import commands as cli
 from lne.pipeline.dataset import VolumeSettings, write_on_grid
 from lne.pipeline.model import Model
 from lne.pipeline.preprocess import preprocess
+from lne.pipeline.runtime import workers
 from lne.pipeline.simulate import simulate
 from lne.pipeline.train import train
 from lne.preprocessing import Grid, Recipe, read_scan, t1w_transform
@@ -22,6 +24,8 @@ from lne.preprocessing import Grid, Recipe, read_scan, t1w_transform
 ROOT = Path(__file__).parent.parent
 # Two workers then have one thread each, as on a cluster, whatever the machine.
 os.environ["LOKY_MAX_CPU_COUNT"] = "2"
+# A worker that has imported MONAI and prepared the template serves the whole session.
+workers.IDLE_SECONDS = 3600
 
 
 QUICK_FILES = re.compile(
@@ -37,6 +41,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if QUICK_FILES.fullmatch(item.path.stem) and COSTLY_FIXTURES.isdisjoint(item.fixturenames):
             item.add_marker("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # No collection need look at the imported libraries again.
 
 
 @pytest.fixture(autouse=True)

@@ -50,12 +50,18 @@ def scatter(images: Tensor) -> np.ndarray:
 
     It is a median, so that the few places which truly change do not count.
     """
-    images = functional.adaptive_avg_pool3d(images, GRID_SHAPE)
-    mean = images.mean(0)
-    tissue = mean > (mean.min() + mean[mean > 0].median()) / 2
-    return (images - mean)[:, tissue].abs().median(1).values.numpy() * (
-        len(images) / (len(images) - 1)
-    ) ** 0.5
+    if images.shape[2:] != GRID_SHAPE:
+        images = functional.adaptive_avg_pool3d(images, GRID_SHAPE)
+    mean = images.mean(0).numpy().ravel()
+    tissue = np.flatnonzero(mean > (mean.min() + _lower_median(mean[mean > 0])) / 2)
+    departures = np.abs(images.flatten(1).numpy().take(tissue, 1) - mean[tissue])
+    return _lower_median(departures) * (len(images) / (len(images) - 1)) ** 0.5
+
+
+def _lower_median(values: np.ndarray) -> np.ndarray:
+    """Return torch's median along the last axis, many times as fast."""
+    middle = (values.shape[-1] - 1) // 2
+    return np.partition(values, middle)[..., middle]
 
 
 def noise_of(images: Tensor) -> np.ndarray:

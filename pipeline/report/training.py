@@ -17,7 +17,9 @@ TITLES = {"proto_nce": "ProtoNCE", "kl": "KL divergence", "cosine": "Cosine betw
 
 
 def _curves(metrics: pd.DataFrame, names: dict[str, str]) -> Figure:
-    figure = Figure((13.2, 2.9), layout="constrained")
+    # The margins are fixed, since a layout engine would draw everything twice.
+    figure = Figure((13.2, 2.9))
+    figure.subplots_adjust(0.05, 0.17, 0.99, 0.83, wspace=0.07 * len(names))
     for panel, (name, title) in zip(figure.subplots(1, len(names)), names.items(), strict=True):
         for column, side, colour in ((name, "training", "C0"), (f"val_{name}", "validation", "C1")):
             if column in metrics:
@@ -25,12 +27,14 @@ def _curves(metrics: pd.DataFrame, names: dict[str, str]) -> Figure:
                 panel.plot(logged.epoch, logged[column], ".-", markersize=4, color=colour, label=side)
         panel.set(title=textwrap.fill(title, 18), xlabel="epoch")
         panel.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        panel.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     figure.axes[0].legend(frameon=False)
     return figure
 
 
 def _reconstructions(images: np.ndarray, decoded: np.ndarray) -> Figure:
-    figure = Figure((8, 5.2), layout="constrained")
+    figure = Figure((8, 5.2))
+    figure.subplots_adjust(0.04, 0.01, 0.99, 0.99, hspace=0.03)
     panels = figure.subplots(2, 1)
     for panel, volumes, label in zip(panels, (images, decoded), ("input", "decoded"), strict=True):
         strip = slice_strip(volumes)
