@@ -16,6 +16,8 @@ def flow(velocity: np.ndarray) -> np.ndarray:
 
     `flow(-velocity)` is its inverse.
     """
+    if not velocity.any():  # As at every first visit.
+        return np.zeros(velocity.shape, np.float32)
     in_voxels = torch.as_tensor(velocity / FIELD_SPACING, dtype=torch.float32)
     # Halve the velocity until no step is over an eighth of a voxel, then compose it back.
     halvings = int(np.ceil(np.log2(max(8 * float(in_voxels.abs().max()), 2))))

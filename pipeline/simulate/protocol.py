@@ -57,15 +57,7 @@ class Protocol:
 
     def signal_of(self, head: Head) -> np.ndarray:
         """Return the head's voxels with each tissue's change of signal mixed in by its share of a voxel."""
-        brightness = resample(head.voxels, head.affine, head.tissue.shape, head.map_affine)
-        # Dividing by the surroundings takes the head's own bias field out.
-        around = [ndimage.gaussian_filter(each * head.tissue, 10) for each in (brightness, 1)]
-        relative = brightness * around[1] / (around[0] + 1e-6)
-        grey_level, white_level = np.percentile(relative[head.tissue > 0.99], [15, 85])
-        # A voxel that is part ventricle and part white matter is as bright as grey matter, and holds none.
-        lining = ndimage.maximum_filter(head.ventricles, 3)
-        grey = head.tissue * np.interp(relative, [grey_level, white_level], [1, 0]) * (1 - lining)
-        change = self.grey_signal * grey + self.fluid_signal * (head.fluid + head.ventricles)
+        change = self.grey_signal * head.grey + self.fluid_signal * (head.fluid + head.ventricles)
         return head.voxels + resample(change, head.map_affine, head.voxels.shape, head.affine)
 
     def through_k_space(self, signal: np.ndarray, affine: np.ndarray) -> np.ndarray:
