@@ -1,3 +1,4 @@
+from .algorithms.device import computing_on
 from .algorithms.sampling import blur, centred_affine, grid_points, low_pass, resample, sample
 from .custom_template import place_template
 from .diffusion.fit import fit_series
@@ -15,7 +16,7 @@ from .longitudinal.change import Change
 from .longitudinal.comparison import Comparison
 from .longitudinal.series import VisitSeries, finish_together
 from .modality import MODALITIES, STEPS, T1W, Limit, Modality
-from .quality import MIN_AGREEMENT, icbm_to, judge, measure, same_head, usable_visit
+from .quality import MIN_AGREEMENT, icbm_to, judge, measure, prepare_template, same_head, usable_visit
 from .recipe import TOOLS, Recipe
 from .regions import (
     MAP_AFFINE,
@@ -109,6 +110,7 @@ __all__ = [
     "axis_directions",
     "blur",
     "centred_affine",
+    "computing_on",
     "fa_template",
     "fa_transform",
     "finish_alone",
@@ -130,6 +132,7 @@ __all__ = [
     "multi_frame_fields",
     "on_map",
     "place_template",
+    "prepare_template",
     "read_dwi",
     "read_raw",
     "read_scan",

@@ -1,15 +1,15 @@
 """Judging a scan by what preprocessing made of it."""
 
 from collections.abc import Collection
-from functools import cache
 
 import numpy as np
 import torch
 from scipy import ndimage
 
 from .algorithms.affine_fit import correlation
+from .algorithms.device import cached_on_cpu
 from .algorithms.sampling import grid_points, in_view
-from .algorithms.template_fit import fit_to_template
+from .algorithms.template_fit import fit_to_template, targets_of
 from .algorithms.template_grid import onto_grid
 from .defacing import cut_area
 from .errors import UnusableScanError
@@ -24,7 +24,7 @@ FIT_DEPTH_MM = (3.0, 24.0)
 a scan, which would leave a study without its most atrophied brains."""
 
 
-@cache
+@cached_on_cpu
 def icbm_to(recipe: Recipe) -> np.ndarray:
     """Return the 4×4 map from ICBM152, for which the quality limits were set, to the recipe's template."""
     if recipe.template is None:
@@ -32,7 +32,7 @@ def icbm_to(recipe: Recipe) -> np.ndarray:
     return fit_to_template(*template_at(recipe.default_template), recipe.template)
 
 
-@cache
+@cached_on_cpu
 def _icbm_on_grid(recipe: Recipe) -> tuple[np.ndarray, ...]:
     """Return, on the grid, ICBM152, its brain, that brain's outer shell, its grey and white matter."""
     voxels, affine = template_at(recipe.default_template)
@@ -42,6 +42,12 @@ def _icbm_on_grid(recipe: Recipe) -> tuple[np.ndarray, ...]:
     depth = ndimage.distance_transform_edt(brain, GRID_SPACING)
     shell = (depth > FIT_DEPTH_MM[0]) & (depth <= FIT_DEPTH_MM[1])
     return onto_grid(voxels, affine), brain, shell, grey > 0.7, white > 0.9
+
+
+def prepare_template(recipe: Recipe = DEFAULT) -> None:
+    """Compute now what registering and judging need of the template, which else delays the first scan."""
+    targets_of(recipe.template or recipe.default_template)
+    _icbm_on_grid(recipe)
 
 
 def measure(visit: Visit, volume: Volume, recipe: Recipe = DEFAULT) -> dict[str, float]:

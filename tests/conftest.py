@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import shutil
@@ -9,15 +10,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from dask import config
-from distributed import LocalCluster
 from scipy import ndimage
-from selenium import webdriver
 
 from lne.pipeline.cli import commands as cli
 from lne.pipeline.dataset import VolumeSettings, write_on_grid
 from lne.pipeline.model import Model
 from lne.pipeline.preprocess import preprocess
+from lne.pipeline.runtime import workers
 from lne.pipeline.simulate import simulate
 from lne.pipeline.train import train
 from lne.preprocessing import Grid, Recipe, read_scan, t1w_transform
@@ -25,6 +24,8 @@ from lne.preprocessing import Grid, Recipe, read_scan, t1w_transform
 ROOT = Path(__file__).parent.parent
 # Two workers then have one thread each, as on a cluster, whatever the machine.
 os.environ["LOKY_MAX_CPU_COUNT"] = "2"
+# A worker that has imported MONAI and prepared the template serves the whole session.
+workers.IDLE_SECONDS = 3600
 
 
 QUICK_FILES = re.compile(
@@ -40,6 +41,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if QUICK_FILES.fullmatch(item.path.stem) and COSTLY_FIXTURES.isdisjoint(item.fixturenames):
             item.add_marker("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # No collection need look at the imported libraries again.
 
 
 @pytest.fixture(autouse=True)
@@ -173,6 +178,10 @@ def preprocessed(raw, tmp_path_factory):
 @pytest.fixture(scope="session")
 def dask():
     """A real scheduler with two worker processes, on loopback."""
+    # Imported here, as the browser is, so that the GPU's tests need none of the extras.
+    from dask import config
+    from distributed import LocalCluster
+
     # Dask would set thread counts in this process's environment, which later tests' commands inherit.
     with (
         config.set({"distributed.nanny.pre-spawn-environ": {}}),
@@ -186,6 +195,8 @@ def browser():
     driver, chromium = shutil.which("chromedriver"), shutil.which("chromium")
     if not (driver and chromium):
         pytest.skip("no chromium and chromedriver on PATH")
+    from selenium import webdriver
+
     options = webdriver.ChromeOptions()
     options.binary_location = chromium
     quiet = ["disable-background-networking", "disable-component-update", "disable-sync", "disable-quic"]

@@ -3,7 +3,6 @@
 It is our own for speed: `benchmarks/recipes.py` times the recipe with it beside the one with ANTs'.
 """
 
-from functools import cache
 from operator import itemgetter
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from ..template import GRID_CENTRE, AnyTemplate, template_at
 from .affine_fit import AFFINE, RIGID, Moving, Target, fit
+from .device import cached_on_cpu
 from .masks import bounding_box, foreground
 from .sampling import blur, centred_affine, crop, grid_points, in_view, low_pass, resample, sample
 
@@ -26,7 +26,7 @@ RETRY_BELOW = 0.9
 WORKING_SPACING = 2.0
 
 
-@cache
+@cached_on_cpu
 def _target(template: AnyTemplate, spacing: float, sigma: float) -> Target:
     """Sample the smoothed template over its brain and the margin of background that shows its outline."""
     voxels, affine = _working_template(template)
@@ -34,6 +34,11 @@ def _target(template: AnyTemplate, spacing: float, sigma: float) -> Target:
     points = grid_points(shape, centred_affine(shape, spacing, GRID_CENTRE)).reshape(-1, 3)
     points = points[sample(blur(voxels, affine, 2 * sigma + 1), affine, points) > 0.02]
     return Target(points, sample(blur(voxels, affine, sigma), affine, points).astype(np.float64))
+
+
+def targets_of(template: AnyTemplate) -> list[Target]:
+    """Return the template's samples at each of the `LEVELS`."""
+    return [_target(template, *level) for level in LEVELS]
 
 
 def _working_copy(voxels: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -49,7 +54,7 @@ def _working_copy(voxels: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, n
     return np.clip(working / ceiling, 0, 1), grid
 
 
-@cache
+@cached_on_cpu
 def _working_template(template: AnyTemplate) -> tuple[np.ndarray, np.ndarray]:
     return _working_copy(*template_at(template))
 
@@ -63,7 +68,7 @@ def fit_to_template(voxels: np.ndarray, affine: np.ndarray, template: AnyTemplat
     """Return the 4×4 map from a stripped brain's RAS millimetres to those of `template_at(template)`."""
     working = _working_copy(voxels, affine)
     images = [Moving(*working, sigma) for _, sigma in LEVELS]
-    targets = [_target(template, *level) for level in LEVELS]
+    targets = targets_of(template)
     centre, volume = _centre_and_volume(*working)
     template_centre, template_volume = _centre_and_volume(*_working_template(template))
 
