@@ -2,6 +2,8 @@
 
 from .ageing.axis import MIN_SUBJECTS, Measures, ageing_axis
 from .ageing.regions import intensity_levels, regional_histograms
+from .anatomy.learning import learn_anatomy
+from .anatomy.tissue import Anatomy, anatomy_of, signal_of
 from .autoencoder import Autoencoder, Encoded, LNELoss
 from .clustering import Clustering, cluster, cluster_counts, cluster_pairs
 from .encoding import encode
@@ -26,6 +28,7 @@ __all__ = [
     "LATENT_SIZE",
     "MIN_SUBJECTS",
     "VOLUME_SHAPE",
+    "Anatomy",
     "Autoencoder",
     "ClusterBatchSampler",
     "Clustering",
@@ -43,6 +46,7 @@ __all__ = [
     "ProtoNCELoss",
     "RandomBatchSampler",
     "ageing_axis",
+    "anatomy_of",
     "build_method",
     "cluster",
     "cluster_counts",
@@ -52,6 +56,7 @@ __all__ = [
     "full_precision",
     "head_input",
     "intensity_levels",
+    "learn_anatomy",
     "mean_cosine",
     "method_names",
     "neighbour_distances",
@@ -59,6 +64,7 @@ __all__ = [
     "relative_spread",
     "revised_variance_ratio",
     "settings_of",
+    "signal_of",
     "silhouette_coefficient",
     "trajectory",
 ]

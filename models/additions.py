@@ -32,4 +32,5 @@ def with_additions(
         method.loss.lambda_anchor = not_negative("lambda_anchor", lambda_anchor)
         # As a part of the network it is checkpointed, and moved to the device.
         method.loss.anchor = method.network.anchor = Anchor(encoder.parameters())
-    return method._replace(ageing_axis=ageing_axis)
+    may_learn_start = histogram_start and method.learns and not pretrained
+    return method._replace(ageing_axis=ageing_axis, may_learn_start=may_learn_start)

@@ -96,6 +96,8 @@ class Encoder(nn.Module):
 
     Attributes:
         latent_shape: z as a feature map (C, X, Y, Z). Another network's counts as (D, 1, 1, 1).
+        has_fixed_norms: the blocks' batch norms keep their statistics in training. Those of one cohort
+            would undo what the blocks have learned on many scanners.
 
     Example:
         >>> Encoder()(torch.randn(2, 1, 64, 64, 64)).shape
@@ -114,6 +116,14 @@ class Encoder(nn.Module):
             self.latent_shape = [self._output_size(network), 1, 1, 1]
         self.latent_size = math.prod(self.latent_shape)
         self.axis = AgeingAxis(self.latent_size)
+        self.has_fixed_norms = False
+
+    def train(self, mode: bool = True) -> "Encoder":
+        """Set the mode, but leave fixed batch norms in that for evaluation."""
+        super().train(mode)
+        if self.has_fixed_norms:
+            self.blocks.eval()
+        return self
 
     def _output_size(self, network: nn.Module) -> int:
         if (weight := next(network.parameters(), None)) is None:

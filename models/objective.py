@@ -93,6 +93,7 @@ class Method(NamedTuple):
         moves_together: a subject's scans share one draw of the augmentation.
         learns: False if the encoder's weights are to stay as they are.
         ageing_axis: training ends by fitting the encoder's `axis`.
+        may_learn_start: it has the histogram start, which `learn_anatomy` may replace.
     """
 
     network: nn.Module
@@ -101,6 +102,7 @@ class Method(NamedTuple):
     moves_together: bool = True
     learns: bool = True
     ageing_axis: bool = False
+    may_learn_start: bool = False
 
     @property
     def clusters(self) -> bool:

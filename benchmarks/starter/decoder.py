@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from lne.models import Decoder, Encoder
 from lne.models.anatomy.cubes import Draws, slope
-from lne.models.anatomy.tissue import heads_of
+from lne.models.anatomy.tissue import anatomy_of
 
 HEADS_AT_ONCE = 16
 
@@ -21,7 +21,7 @@ def learn_decoder(encoder: Encoder, volumes: Tensor, steps: int) -> Decoder:
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.01, total_steps=steps, pct_start=0.1)
     for step in range(steps):
         chosen = volumes[rng.integers(len(volumes), size=HEADS_AT_ONCE)]
-        heads = heads_of(chosen.flip(1) if step % 2 else chosen)
+        heads = anatomy_of(chosen.flip(1) if step % 2 else chosen)
         draws = Draws(HEADS_AT_ONCE, 64, step, device)
         widening = slope(heads.ventricles, 5**2) * draws.between(-30, 30)[:, None]
         images = heads.displaced(draws.displacement(8, 0, 1.5) + widening).signal

@@ -15,6 +15,10 @@ class Anchor(nn.Module):
     def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
         super().__init__()
         self.anchored = [p for p in parameters if p.requires_grad and p.any()]
+        self.reset()
+
+    def reset(self) -> None:
+        """Measure from the parameters' present values."""
         self.register_buffer("start", self._flattened().detach())
         lengths = [p.detach().norm().expand(p.numel()) for p in self.anchored]
         self.register_buffer("scale", 1 / torch.cat(lengths))

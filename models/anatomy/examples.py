@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from .cubes import Draws, slope
 from .scanners import SIZE, distortion, on_another_day, scanned
-from .tissue import Heads, log_volumes, tissue_amounts
+from .tissue import Anatomy, log_volumes, tissue_amounts
 
 TYPICAL_CHANGE = (0.045, 0.005)
 """The spread of the second visits' change in `log_volumes`."""
@@ -30,7 +30,7 @@ class Examples(NamedTuple):
     change: Tensor
 
 
-def examples(heads: Heads, rng: np.random.Generator) -> Examples:
+def examples(heads: Anatomy, rng: np.random.Generator) -> Examples:
     """Give each head another shape, cortex and ventricles, and scan it."""
     (count, size, *_), device = heads.signal.shape, heads.signal.device
     own_seed, scanner_seed, day_seed = rng.integers(2**31, size=3).tolist()
@@ -52,6 +52,6 @@ def examples(heads: Heads, rng: np.random.Generator) -> Examples:
     )
     later_scan = on_another_day(later_scan, Draws(count, SIZE, day_seed, device))
     signals = torch.cat([earlier_scan, scanned(second, draws, draws), later_scan])
-    amounts = tissue_amounts(Heads(*((a + b) / 2 for a, b in zip(first, second, strict=True))))
+    amounts = tissue_amounts(Anatomy(*((a + b) / 2 for a, b in zip(first, second, strict=True))))
     change = (log_volumes(later) - log_volumes(first)) / signals.new_tensor(TYPICAL_CHANGE)
     return Examples(functional.instance_norm(signals[:, None]), amounts.flatten(1), change)

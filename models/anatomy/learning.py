@@ -10,12 +10,12 @@ from torch import Tensor, nn
 
 from ..networks import LATENT_SIZE, Encoder
 from .examples import Examples, examples
-from .tissue import CELLS, Heads
+from .tissue import CELLS, Anatomy
 
 LEARNING_RATE, WARM_UP_STEPS = 0.005, 60
 SCANNER_WEIGHT, CHANGE_WEIGHT = 1.0, 0.3
 AMOUNT_SPREAD, FEATURE_SPREAD = 4.0, 16.0
-"""The root of the summed variances of the tissue amounts, roughly, and that which the features are to have."""
+"""The root of the summed variances of the tissue amounts, roughly, and that which the features get."""
 TURN_EVERY, MEMORY = 40, 0.995
 
 
@@ -81,7 +81,7 @@ def _features(encoder: Encoder, volumes: Tensor) -> Tensor:
 
 
 def learn_anatomy(
-    draw_heads: Callable[[np.random.Generator], Heads],
+    draw_anatomy: Callable[[np.random.Generator], Anatomy],
     steps: int,
     seed: int,
     device: torch.device,
@@ -90,7 +90,7 @@ def learn_anatomy(
     """Return a new encoder on the CPU, and each step's loss terms.
 
     Args:
-        draw_heads: gives a step's heads, two or more, on the `device`.
+        draw_anatomy: gives a step's heads, two or more, on the `device`.
         progress: wraps the steps.
     """
     with torch.random.fork_rng([]):
@@ -106,7 +106,7 @@ def learn_anatomy(
     for step in progress(range(steps)):
         share = min((step + 1) / WARM_UP_STEPS, 1) * (1 + math.cos(math.pi * step / steps)) / 2
         optimizer.param_groups[0]["lr"] = LEARNING_RATE * share
-        batch = examples(draw_heads(rng), rng)
+        batch = examples(draw_anatomy(rng), rng)
         terms = loss(_features(encoder, batch.volumes), batch)
         optimizer.zero_grad()
         total = terms["tissue"] + SCANNER_WEIGHT * terms["scanner"] + CHANGE_WEIGHT * terms["change"]

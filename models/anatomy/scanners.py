@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .cubes import Draws, along_axes, places, sampler, smoothed
-from .tissue import CSF, GREY, WHITE, Heads, middle, signal_of
+from .tissue import CSF, GREY, WHITE, Anatomy, middle, signal_of
 
 SIZE = 64
 SHARPENING = 1.7
@@ -23,7 +23,7 @@ def distortion(draws: Draws) -> Tensor:
     return draws.displacement(6, 0, 1) + (sinuses + ears) * pull
 
 
-def _repainted(heads: Heads, draws: Draws) -> Tensor:
+def _repainted(heads: Anatomy, draws: Draws) -> Tensor:
     """Mix the signal with one that is painted from the maps, so that only their shapes are sure to stay."""
     tissue = GREY + 0.04 * draws.field() + (WHITE - GREY) * heads.white
     painted = torch.lerp(heads.signal.clamp(max=CSF), tissue, heads.tissue)
@@ -71,7 +71,7 @@ def _on_grid(signal: Tensor, draws: Draws) -> Tensor:
     return along_axes(signal, sampler(draws.size, positions, variance).unbind(1)).relu_()
 
 
-def scanned(heads: Heads, scanner: Draws, luck: Draws) -> Tensor:
+def scanned(heads: Anatomy, scanner: Draws, luck: Draws) -> Tensor:
     """Return each head's signal (B, 64, 64, 64) on a scanner of its own. `luck` draws only the noise."""
     signal = _repainted(heads, scanner)
     if scanner.size == SIZE:

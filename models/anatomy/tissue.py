@@ -16,7 +16,7 @@ INTERPOLATION = 1.5
 VOXELS = (1, 2, 3)
 
 
-class Heads(NamedTuple):
+class Anatomy(NamedTuple):
     """Some heads, each field (B, N, N, N). All but the `signal` are shares of a voxel.
 
     Attributes:
@@ -30,9 +30,9 @@ class Heads(NamedTuple):
     deep: Tensor
     ventricles: Tensor
 
-    def displaced(self, displacement: Tensor) -> "Heads":
+    def displaced(self, displacement: Tensor) -> "Anatomy":
         """Return the heads, read at each voxel's place plus a `displacement` (B, 3, N, N, N) in mm."""
-        return Heads(*displaced(torch.stack(self, 1), displacement).unbind(1))
+        return Anatomy(*displaced(torch.stack(self, 1), displacement).unbind(1))
 
 
 def signal_of(volumes: Tensor) -> Tensor:
@@ -56,17 +56,17 @@ def with_even_white(signal: Tensor, white: Tensor) -> Tensor:
     )
 
 
-def heads_of(volumes: Tensor) -> Heads:
+def anatomy_of(volumes: Tensor) -> Anatomy:
     """Return the heads in z-scored volumes (B, N, N, N), by thresholds that follow the local white matter."""
     even = signal = smoothed(signal_of(volumes), -INTERPOLATION).relu_()
     for _ in range(2):
         even = with_even_white(even, (10 * (smoothed(even, 2**2) - 1.05)).clamp(1e-6, 1))
     tissue, white = ((even - CSF) / (GREY - CSF)).clamp(0, 1), ((even - GREY) / (WHITE - GREY)).clamp(0, 1)
     inside = middle(volumes.shape[-1], volumes.device)
-    return Heads(signal, tissue, white, inside * (1 - white), inside * (1 - tissue))
+    return Anatomy(signal, tissue, white, inside * (1 - white), inside * (1 - tissue))
 
 
-def tissue_amounts(heads: Heads) -> Tensor:
+def tissue_amounts(heads: Anatomy) -> Tensor:
     """Return (B, 4, CELLS, CELLS, CELLS): how much grey matter, white matter, sulcus and ventricle is where.
 
     A sulcus is fluid with tissue around it. Fluid outside the brain is left out, since stripping removes it.
@@ -76,6 +76,6 @@ def tissue_amounts(heads: Heads) -> Tensor:
     return torch.stack([smoothed(kind, 6**2, CELLS) for kind in kinds], 1)
 
 
-def log_volumes(heads: Heads) -> Tensor:
+def log_volumes(heads: Anatomy) -> Tensor:
     """Return (B, 2): the logarithms of the ventricles' and of the tissue's volume."""
     return torch.stack([heads.ventricles.sum(VOXELS), heads.tissue.sum(VOXELS)], 1).log1p()

@@ -2,6 +2,7 @@
 
 from .files import (
     CARD,
+    DECODER,
     FINGERPRINTS,
     HEADS,
     INFERENCE,
@@ -22,6 +23,7 @@ from .settings import check_device, check_kinds
 
 __all__ = [
     "CARD",
+    "DECODER",
     "FINGERPRINTS",
     "HEADS",
     "INFERENCE",

@@ -15,10 +15,11 @@ METADATA = "configs/metadata.json"
 INFERENCE = "configs/inference.json"
 WEIGHTS = "models/model.pt"
 HEADS = "models/heads.pt"
+DECODER = "models/decoder.pt"
 LICENCE = "models/LICENSE"
 FINGERPRINTS = "fingerprints.json"
 STARTER = "starter"
-STARTER_FILES = (WEIGHTS, HEADS, LICENCE, CARD, FINGERPRINTS, MANIFEST)
+STARTER_FILES = (WEIGHTS, HEADS, DECODER, LICENCE, CARD, FINGERPRINTS, MANIFEST)
 
 
 def packaged_config(name: str) -> dict[str, Any]:

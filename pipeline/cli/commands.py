@@ -220,6 +220,27 @@ def predict(out: Path, **options: Any) -> None:
     end(wrote, failures=failed_scans(table))
 
 
+@lne.command(cls=PreprocessingCommand)
+@argument("folder", metavar="MODEL", type=PATH)
+@argument("path", metavar="SOURCE", type=PATH)
+@argument("out", type=PATH)
+@shared.device
+@shared.workers
+@shared.reading
+def calibrate(path: Path, out: Path, **options: Any) -> None:
+    """Fit a model's brain age to a new site, from ten or more of its healthy people of known age."""
+    from ..predict import calibrate
+
+    options |= {"paths": [path], "dates": ()}
+    model, cohort = take_model_and_cohort(options)
+    figures = calibrate(model, cohort, out, **options)
+    logger.info(
+        "Brain age is shifted by {shift:+.1f} years. Cross-validated on these {people} people, its mean "
+        "absolute error is {error:.1f} years, against {error_before:.1f} before.".format(**figures)
+    )
+    end(f"the site's model to {out}.", ["lne", "predict", out, "SCANS", "PREDICTIONS"])
+
+
 @lne.command()
 @argument("folder", metavar="MODEL", type=PATH)
 @argument("file", type=PATH)

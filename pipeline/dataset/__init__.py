@@ -1,6 +1,6 @@
 """Preprocessed volumes: their files and recipes, `VolumeSet`, and which of them show one person."""
 
-from .people import HASHES, linked, people_of
+from .people import HASHES, linked, people_in, people_of
 from .recipes import VolumeSettings, aligns_visits, modality_of, repeatable_settings, size_of
 from .same_person import SIGNATURE_SIZE, find_matches, signature
 from .threaded import ThreadedDataset, read_in_parallel
@@ -20,6 +20,7 @@ __all__ = [
     "fingerprint",
     "linked",
     "modality_of",
+    "people_in",
     "people_of",
     "read_header",
     "read_in_parallel",

@@ -1,5 +1,7 @@
 """Which subjects are one person, so that a split can keep them on one side."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import torch
@@ -11,7 +13,7 @@ from ...preprocessing import VOLUME_SIZES
 from ..cohort import DIGEST_COLUMNS
 from ..runtime import logger, tracked
 from .same_person import SIGNATURE_SIZE, Match, find_matches, signature
-from .volumes import fingerprint
+from .volumes import fingerprint, read_volume
 
 HASHES = ["fingerprint", *DIGEST_COLUMNS]
 """The columns of `people_of` by which a model knows a scan."""
@@ -49,6 +51,11 @@ def _report_joined(table: pd.DataFrame, matches: list[Match]) -> None:
         f"{' and '.join(sorted(map(str, own)))} count as one person: {why}." for own, why in reasons
     ):
         logger.info(line)
+
+
+def people_in(items: list[Any]) -> pd.DataFrame:
+    """Return `people_of` some rows of a canonical table, whose `image` are the paths of volumes."""
+    return people_of(Dataset(items, lambda item: item | {"image": read_volume(item["image"])}))
 
 
 def people_of(scans: Dataset) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from .model import CHECKPOINT, Model, TrainedModel, read_encoder
 from .pace import NO_AXIS, REASONS, paces, sound_pairs, typical_pace
 from .portable import export
 from .predictions import Predictions
+from .scanner import appearances
 from .tensors import as_bytes, read_tensors, write_tensors
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "Predictions",
     "Spread",
     "TrainedModel",
+    "appearances",
     "as_bytes",
     "change_table",
     "class_probabilities",

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from scipy.special import softmax
 from torch import Tensor
@@ -13,6 +14,10 @@ from ..errors import RefusalError
 from .tensors import as_bytes, read_tensors
 
 COVERAGE = 0.9
+AGE_SLACK = 2.0
+"""By how many years an age may lie outside those that the model was fitted to."""
+OWN_SCANNER = 1.2
+"""The distance in `appearances` within which most scans from a model's own scanners lie."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Number:
         margin: half the width of the interval.
         slope, intercept: the line that the predictions follow against the true value.
         span: the least and the most that it was fitted to.
+        scanners: how the `appearances` of its scans scatter. Format 1 did not store it.
+        widening: the margin grows with this power of a scan's distance from those.
     """
 
     linear: Linear
@@ -41,6 +48,17 @@ class Number:
     slope: float
     intercept: float
     span: list[float]
+    scanners: "Spread | None" = None
+    widening: float = 1.0
+
+    def margins(self, appearance: np.ndarray) -> np.ndarray:
+        """Return half the width (N,) of the interval of scans with these `appearances`."""
+        distance = np.ones(len(appearance)) if self.scanners is None else self.scanners.distance(appearance)
+        return self.margin * np.maximum(distance / OWN_SCANNER, 1) ** self.widening
+
+    def is_outside(self, ages: pd.Series) -> pd.Series:
+        """Tell which ages are beyond those that it knows. An unknown one is not."""
+        return (ages < self.span[0] - AGE_SLACK) | (ages > self.span[1] + AGE_SLACK)
 
 
 @dataclass(frozen=True)
@@ -146,9 +164,7 @@ class Heads:
         stored = read_tensors(path)
         try:
             parts: dict[str, Any] = {
-                "numbers": {
-                    name: Number(**_linear(each, "linear")) for name, each in stored["numbers"].items()
-                },
+                "numbers": {name: _number(each) for name, each in stored["numbers"].items()},
                 "labels": {
                     name: Label(**_linear(each, "of_scan", "of_pair"))
                     for name, each in stored["labels"].items()
@@ -159,6 +175,11 @@ class Heads:
             return Heads(**stored | parts)
         except (KeyError, TypeError, AttributeError) as error:
             raise RefusalError(f"{path} is damaged. Restore it.") from error
+
+
+def _number(stored: dict[str, Any]) -> Number:
+    scanners = stored.get("scanners")
+    return Number(**_linear(stored, "linear") | {"scanners": scanners and Spread(**scanners)})
 
 
 def _linear(stored: dict[str, Any], *names: str) -> dict[str, Any]:

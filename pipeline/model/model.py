@@ -14,9 +14,19 @@ import pandas as pd
 import torch
 
 from ...bundles import PACKAGED
-from ...models import Encoder, encode
+from ...models import Decoder, Encoder, encode
 from ...preprocessing import Modality, UnusableScanError
-from ..bundle import FINGERPRINTS, HEADS, LICENCE, METADATA, STARTER, WEIGHTS, check_device, with_encoder
+from ..bundle import (
+    DECODER,
+    FINGERPRINTS,
+    HEADS,
+    LICENCE,
+    METADATA,
+    STARTER,
+    WEIGHTS,
+    check_device,
+    with_encoder,
+)
 from ..cohort import DIGEST_COLUMNS, AnySource, Source, pairs_of
 from ..dataset import HASHES, VolumeSet, VolumeSettings, fingerprint, modality_of, repeatable_settings
 from ..errors import RefusalError
@@ -41,7 +51,7 @@ from .tensors import read_tensors
 from .visits import Numbers, Visits, volumes_of
 
 CHECKPOINT = "checkpoints/last.pt"
-CHECKED = (WEIGHTS, HEADS, FINGERPRINTS)
+CHECKED = (WEIGHTS, HEADS, DECODER, FINGERPRINTS)
 """The files whose digests a model's manifest holds, beside that of its own other entries."""
 
 
@@ -57,6 +67,7 @@ class Model:
         licence: the bytes of `models/LICENSE`, if the weights have terms. They bind models made from them.
         folder: where it was loaded from.
         device: where it embeds. None is the first GPU if there is one, and else the CPU.
+        decoder_state: the bytes of `models/decoder.pt`, which the starter has in place of a checkpoint.
 
     Example:
         >>> model = Model.load("starter")
@@ -73,6 +84,7 @@ class Model:
     licence: bytes | None = None
     folder: Path = field(default_factory=Path)
     device: str | torch.device | None = None
+    decoder_state: bytes | None = None
 
     @staticmethod
     def load(folder: "str | Path | Model", device: str | torch.device | None = None) -> "Model":
@@ -95,11 +107,14 @@ class Model:
             )
         _require_whole(path, manifest)
         heads = Heads.read(path / HEADS) if (path / HEADS).exists() else None
-        licence = (path / LICENCE).read_bytes() if (path / LICENCE).is_file() else None
+        licence, decoder = (
+            (path / name).read_bytes() if (path / name).is_file() else None for name in (LICENCE, DECODER)
+        )
         try:
             seen = json.loads((path / FINGERPRINTS).read_bytes())
             fingerprints = {use: [*map(str, seen[use])] for use in {"training": [], **seen}}
-            model = Model((path / WEIGHTS).read_bytes(), manifest, fingerprints, heads, licence, path, device)
+            state = (path / WEIGHTS).read_bytes()
+            model = Model(state, manifest, fingerprints, heads, licence, path, device, decoder)
             model.encoder  # noqa: B018  Weights that do not load are refused now, not midway through a job.
         except ImportError as error:
             raise RefusalError(
@@ -114,6 +129,7 @@ class Model:
         own = {
             WEIGHTS: self.state,
             HEADS: self.heads and self.heads.as_bytes(),
+            DECODER: self.decoder_state,
             LICENCE: self.licence,
             FINGERPRINTS: as_json(self.fingerprints),
         }
@@ -125,13 +141,34 @@ class Model:
         digests = {name: hashlib.sha256(files[name]).hexdigest() if name in files else "" for name in CHECKED}
         entries["digests"] = digests | {MANIFEST: digest(entries)}
         write_files(folder, files | {MANIFEST: as_json(entries)})
-        if self.heads is None:
-            (folder / HEADS).unlink(missing_ok=True)
+        for name in {HEADS, DECODER} - files.keys():
+            (folder / name).unlink(missing_ok=True)
 
     @cached_property
     def encoder(self) -> Encoder:
         """The network, on the CPU and in evaluation mode: volumes (B, 1, N, N, N) to z (B, D)."""
         return read_encoder(self.weights, self.state, self.manifest.get("encoder")).eval()
+
+    @cached_property
+    def decoder(self) -> Decoder | None:
+        """The network from `encoder.axis.undo(z)` back to volumes, or None if the method has none."""
+        if self.decoder_state is not None:
+            weights = read_tensors(self.folder / DECODER, self.decoder_state)
+        else:
+            state = read_tensors(path)["network"] if (path := self.folder / CHECKPOINT).exists() else {}
+            weights = {
+                name.removeprefix("decoder."): state[name] for name in state if name.startswith("decoder.")
+            }
+        if not weights:
+            return None
+        decoder = Decoder(self.encoder)
+        decoder.load_state_dict(weights)
+        return decoder.eval()
+
+    @property
+    def anatomy_steps(self) -> int:
+        """For how many steps the encoder learned to ignore the scanner."""
+        return self.manifest.get("anatomy_steps", 0)
 
     @property
     def weights(self) -> Path:
@@ -304,7 +341,7 @@ def _require_whole(folder: Path, manifest: dict[str, Any]) -> None:
         raise RefusalError(f"{folder} has no finished {WEIGHTS}: its training did not end. Run it again.")
     found = {name: file_digest(folder / name) for name in CHECKED} | {MANIFEST: digest(entries)}
     stored = found if stored is None else stored
-    changed = [name for name in found if not isinstance(stored, dict) or stored.get(name) != found[name]]
+    changed = [name for name in found if not isinstance(stored, dict) or stored.get(name, "") != found[name]]
     if not isinstance(manifest["settings"].get("recipe"), str):
         changed.append(MANIFEST)
     if changed:

@@ -7,12 +7,13 @@ import pandas as pd
 
 from ..dataset import modality_of
 from .embeddings import Embeddings, pair_inputs
-from .heads import Heads, Label
+from .heads import AGE_SLACK, Heads, Label, Number
 from .pace import sound_pairs
+from .scanner import appearances
 
 CHANGES = [f"{region}_change{end}" for region in ("brain", "ventricle") for end in ("", "_low", "_high")]
-AGE_SLACK = 2.0
-"""By how many years a true age may lie outside those that the model was fitted to, without a flag."""
+NOTABLY_WIDER = 1.15
+ADULT = 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,42 +42,68 @@ class Predictions:
             z,
             embeddings.pairs,
             subjects,
+            appearances(embeddings.volumes),
         )
         table = _with_verdicts(table.assign(place=list(heads.field.place(z))), embeddings.qc)
         return Predictions(heads, table.drop(columns="place"), table.place)
 
 
 def estimates(
-    heads: Heads, scans: pd.DataFrame, z: np.ndarray, pairs: pd.DataFrame, paces: pd.DataFrame
+    heads: Heads,
+    scans: pd.DataFrame,
+    z: np.ndarray,
+    pairs: pd.DataFrame,
+    paces: pd.DataFrame,
+    appearance: np.ndarray,
 ) -> pd.DataFrame:
-    """Return the numbers for each row of a canonical table.
+    """Return the numbers for each row of a canonical table. What the model cannot know is left empty.
 
-    `cautions` lists the reasons to doubt a row's numbers, and `withheld` those for its empty cells.
+    `cautions` lists the reasons that flag a row, and `notes` those that do not.
     """
     table = scans.reindex(columns=["subject", "session", "age"])
+    distance = heads.spread.distance(z)
+    doubts, notes = {"far from the training data": distance > heads.spread.limit}, {}
     for name, number in heads.numbers.items():
         column, value = "brain_age" if name == "age" else f"predicted_{name}", number.linear(z)
-        table[column] = value
-        table[f"{column}_low"], table[f"{column}_high"] = value - number.margin, value + number.margin
+        margin = number.margins(appearance)
+        table[[column, f"{column}_low", f"{column}_high"]] = np.c_[value, value - margin, value + margin]
+        is_wider = margin > NOTABLY_WIDER * number.margin
+        notes["the interval is widened for another scanner"] = is_wider
         if name == "age":
             table["age_gap"] = value - (number.intercept + number.slope * table.age)
+            doubts |= _age_doubts(number, table)
+            doubts["too unlike the model's scanners"] = is_wider & (2 * margin > np.ptp(number.span))
+            notes["no age gap: the true age is not given"] = table.age.isna()
     for name, label in heads.labels.items():
         probability = _probability(label, scans, sound_pairs(scans, pairs), z)
         table[[f"probability_{name}_{each}" for each in label.classes]] = probability
-    table = table.merge(paces, "left", on="subject")
-    withheld = [[f"no pace: {reason}"] if reason else [] for reason in table.pop("reason")]
-    table["distance"] = heads.spread.distance(z)
-    table["out_of_distribution"] = table.distance > heads.spread.limit
+    is_unknown = np.any([*doubts.values()], 0)
+    table.loc[is_unknown, table.columns[3:]] = np.nan
 
-    marks = {"far from the training data": table.out_of_distribution}
+    table = table.merge(paces, "left", on="subject")
     if heads.age:
-        low, high = heads.age.span
-        outside = (table.age < low - AGE_SLACK) | (table.age > high + AGE_SLACK)
-        marks[f"the model knows ages from {low:.0f} to {high:.0f}"] = outside
-        for row in table.index[table.age.isna()]:
-            withheld[row].append("no age gap: the true age is not given")
-    cautions = [[why for why in marks if marks[why][row]] for row in table.index]
-    return table.assign(cautions=cautions, withheld=withheld)
+        # A growing brain does not move along an adult's axis.
+        is_child = table.age.groupby(table.subject).transform("min") < min(
+            ADULT, heads.age.span[0] - AGE_SLACK
+        )
+        has_pace = is_child & table.pace.notna()
+        table.loc[has_pace, ["pace", "pace_low", "pace_high"]] = np.nan
+        table.loc[has_pace, "reason"] = "younger than those whom the model knows"
+    no_pace = [[f"no pace: {reason}"] if reason else [] for reason in table.pop("reason")]
+    notes = {why: applies & ~is_unknown for why, applies in notes.items()}
+    return table.assign(
+        distance=distance,
+        out_of_distribution=distance > heads.spread.limit,
+        cautions=[[f"no estimate: {why}" for why in doubts if doubts[why][row]] for row in table.index],
+        notes=[no_pace[row] + [why for why in notes if notes[why][row]] for row in table.index],
+    )
+
+
+def _age_doubts(head: Number, table: pd.DataFrame) -> dict[str, pd.Series]:
+    """A child whose age is not given shows only by an estimate below all ages that the model knows."""
+    knows = f"the model knows ages from {head.span[0]:.0f} to {head.span[1]:.0f}"
+    looks_younger = table.age.isna() & (table.brain_age < head.span[0])
+    return {knows: head.is_outside(table.age), f"{knows}, and this brain looks younger": looks_younger}
 
 
 def _probability(label: Label, scans: pd.DataFrame, pairs: pd.DataFrame, z: np.ndarray) -> np.ndarray:
@@ -93,12 +120,12 @@ def _with_verdicts(table: pd.DataFrame, qc: pd.DataFrame) -> pd.DataFrame:
     qc = qc.reindex(columns=["subject", "session", "status", "reason", "used_for"], fill_value="")
     table, statuses, reasons = qc.merge(table, "left", on=["subject", "session"]), [], []
     for row in table.itertuples():
-        doubts, withheld = [row.reason], []
+        doubts, notes = [row.reason], []
         if row.status != "failed":
             doubts += [*row.cautions, "the model was fitted to this scan" if row.used_for else ""]
-            withheld = row.withheld
+            notes = row.notes
         status = row.status or "ok"
         statuses.append("flagged" if status == "ok" and any(doubts) else status)
-        reasons.append("; ".join(filter(None, [*doubts, *withheld])))
-    table = table.drop(columns=["status", "reason", "used_for", "cautions", "withheld"])
+        reasons.append("; ".join(filter(None, [*doubts, *notes])))
+    table = table.drop(columns=["status", "reason", "used_for", "cautions", "notes"])
     return table.assign(status=statuses, reason=reasons)

@@ -1,5 +1,6 @@
-"""`lne predict`: brain age, class probabilities and the pace of ageing for new scans."""
+"""`lne predict`, which gives new scans a brain age and a pace, and `lne calibrate`, for a new site."""
 
+from .calibration import calibrate
 from .job import predict
 
-__all__ = ["predict"]
+__all__ = ["calibrate", "predict"]

@@ -43,6 +43,7 @@ def predict(
             job.write(embeddings)
         predictions = Predictions.of(heads, embeddings, ages)
         drivers = pace_by_region(embeddings)
+        drivers = drivers[drivers.subject.isin(predictions.table.dropna(subset="pace").subject)]
         write_subject_pages(out, predictions, embeddings, drivers)
         write_table(drivers.round(4), out / "pace_by_region.csv")
         table = predictions.table.round(4)

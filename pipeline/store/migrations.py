@@ -19,6 +19,8 @@ _PAIR_RULES = ("min_interval_days", "across_scanners")
 
 def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
     """Return a folder's `lne.json` with the entries that today's would have. `format` stays as it was."""
+    if manifest["kind"] == "a study":
+        manifest = manifest | {"settings": {"anatomy_steps": 0} | manifest["settings"]}
     if manifest["format"] > 1:
         return manifest
     settings = dict(manifest["settings"])

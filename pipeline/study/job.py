@@ -82,6 +82,10 @@ def study(
     if folds is not None and splits is not None:
         raise RefusalError("--splits says what the folds are. Leave out --folds.")
     out, folds = Path(out).absolute(), folds or DEFAULT_FOLDS
+    manifest = read_manifest(out, KIND) if (out / FOLDS).exists() else None
+    if manifest and manifest["settings"].get("anatomy_steps") == 0:
+        # A study that began without that stage goes on without it.
+        settings = {"anatomy_steps": 0, **(settings or {})}
     budget = Settings(settings or {}, finetune_epochs, here=scheduler is None)
     wanted = parse_targets(targets, visit_targets, reference)
     if methods is None:
@@ -98,7 +102,6 @@ def study(
     from_file = None if splits is None else read_split(Path(splits), units.index)
     identity = cohort.identity() | budget.identity() | {"group": group}
     identity["folds"] = folds if from_file is None else f"those of a file ({digest(from_file.tolist())[:12]})"
-    manifest = read_manifest(out, KIND) if (out / FOLDS).exists() else None
     wave = manifest and Wave.of(out, manifest["settings"], cohort)
     if manifest and wave:
         split = _split_of_wave(wave, manifest["settings"], identity, from_file)

@@ -45,6 +45,7 @@ def method_parts(
         )
     available = {**settings, "histogram_levels": modality.histogram_levels, "pretrained": init is not None}
     method, defaults = build_method(name, encoder, available), method_defaults()
+    encoder.has_fixed_norms = init is not None and init.anatomy_steps > 0
     for key in sorted(unused_settings(name, method)):
         if settings.get(key, defaults[key]) != defaults[key]:
             raise RefusalError(f"The method {name} does not use the setting {key}. Leave it out.")

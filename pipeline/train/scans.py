@@ -37,6 +37,7 @@ class PairedScans:
         items: for each, `image` (a path), and as far as the table has them, `age`, `simulated`, the raw
             scan's digests, and the columns that decide pairs. With a `val_column`, also `held_out`: whether
             the subject has 1, yes or true in it.
+        first_scans: the same for the first scan of every subject, with a pair or not.
         recipe: how they were preprocessed.
     """
 
@@ -69,6 +70,7 @@ class PairedScans:
                 f"No subject in {folder} has two usable scans with a known time between them, "
                 f"and training needs pairs of visits. {left_out}".strip()
             )
+        self.first_scans: list[Any] = cohort.drop_duplicates("subject").filter(kept).to_dict("records")
         cohort = cohort.iloc[sorted({*used["first"], *used.second})]
         if left_out:
             shareable_logger.info(left_out)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import pandas as pd
-from monai.data import Dataset
 
 from ...cohort import (
     DIGEST_COLUMNS,
@@ -17,7 +16,7 @@ from ...cohort import (
     non_missing,
     pairs_of,
 )
-from ...dataset import LoadVolumed, VolumeSet, fingerprint, people_of, read_volume
+from ...dataset import VolumeSet, fingerprint, people_in, read_volume
 from ...errors import RefusalError
 from ...runtime import logger
 from ...store import digest
@@ -168,7 +167,7 @@ def read_cohort(
     if pairs.empty:
         raise RefusalError(f"No subject in {source} has a usable pair of visits, which pretraining needs.")
     items = table.filter(["subject", "image", *DIGEST_COLUMNS]).to_dict("records")
-    people = people_of(Dataset(items, LoadVolumed("image"))).assign(is_repeat=is_repeat(table))
+    people = people_in(items).assign(is_repeat=is_repeat(table))
     person = people.groupby("subject").person.first()
     return StudyCohort(
         scans, pairs, people, person, recipe, volumes.change, table[is_repeat(table)], covariates, harmonised

@@ -110,6 +110,13 @@ class Design:
         unit = {"year": model.year, "reference": model.heads.reference if model.heads else ""}
         write_json(self.out / FOLDS / f"{pretrained_name(model)}.json", unit)
 
+    def model(self, fold: str, method: str) -> Model | None:
+        """Load a method's model. A pretrained one is kept only if it is the final model."""
+        if not method.startswith(PRETRAINED):
+            return self.place(fold, method).model()
+        is_kept = method == self.lead and (self.out / MODEL / WEIGHTS).exists()
+        return Model.load(self.out / MODEL) if is_kept else None
+
     def _own_unit(self, fold: str, method: str) -> Unit:
         if not method.startswith(PRETRAINED):
             return Unit(self.place(fold, method).model().year, "")

@@ -50,6 +50,11 @@ class Place:
         return self.out / FOLDS / self.fold / "cohort.csv"
 
     @property
+    def anatomy(self) -> Path:
+        """The folder of the first weights, which the fold's methods learn once and share."""
+        return self.table.parent / "anatomy"
+
+    @property
     def folder(self) -> Path:
         """The folder of all the files below. `untrained` shares that of `SCRATCH`."""
         return self.table.parent / (RANDOM if self.method == RANDOM else trained_as(self.method))

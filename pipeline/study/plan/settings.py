@@ -12,7 +12,7 @@ from ....models import Encoder, Method, build_method, cluster_counts, method_nam
 from ....preprocessing import T1W
 from ...bundle import build_parts, check_device, check_kinds, packaged_config
 from ...errors import RefusalError
-from ...train import method_defaults, unused_settings
+from ...train import checked_steps, method_defaults, unused_settings
 from .folder import CONTROLS, DEFAULT, PAPER, RANDOM, SCRATCH, trained_as
 
 DEFAULT_METHODS = (DEFAULT, SCRATCH)
@@ -64,6 +64,7 @@ class Settings:
         plain = [name for name, value in packaged.items() if isinstance(value, int | float | list)]
         skipped = ("imports", "initialize", "run", *MACHINE_SETTINGS)
         self.defaults = {name: packaged[name] for name in plain if name not in skipped}
+        self.defaults["anatomy_steps"] = packaged["anatomy_steps"]
         allowed = [*self.defaults, *MACHINE_SETTINGS]
         for name, value in overrides.items():
             if name not in allowed:
@@ -80,7 +81,9 @@ class Settings:
             raise RefusalError("epochs and val_interval start at 1, batch_size at 2 and seed at 0.")
         if not 0 < self["val_fraction"] <= 0.5:
             raise RefusalError(f"val_fraction must be above 0 and at most 0.5, got {self['val_fraction']}.")
-        (device,) = build_parts("train.json", self.values, "device")
+        device, steps = build_parts("train.json", self.values, "device", "anatomy_steps")
+        # As a number it holds for the short pilot runs too, of which one goes on.
+        self.values["anatomy_steps"] = checked_steps(steps)
         if here or not re.fullmatch(r"cuda(:\d+)?", str(device)):
             check_device(device)
         self.device = torch.device(device)

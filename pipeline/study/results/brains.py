@@ -12,7 +12,6 @@ from torch.optim.swa_utils import update_bn
 
 from ....models import Decoder
 from ...dataset import read_volume, write_on_grid
-from ...model import CHECKPOINT, Model, read_tensors
 from ...stats import mean_by_age
 from ...store import file_labels
 
@@ -34,17 +33,6 @@ class Brains(NamedTuple):
         (first, reference), *others = self.volumes.items()
         ageing = {f"{first} less {first} at {self.ages[0]:g}": reference - reference[0]}
         return ageing | {f"{name} less {first}": volumes - reference for name, volumes in others}
-
-
-def stored_decoder(run: Path) -> Decoder | None:
-    """Return the decoder in a run's checkpoint, or None if it has none."""
-    state = read_tensors(run / CHECKPOINT)["network"] if (run / CHECKPOINT).exists() else {}
-    weights = {name.removeprefix("decoder."): state[name] for name in state if name.startswith("decoder.")}
-    if not weights:
-        return None
-    decoder = Decoder(Model.load(run).encoder)
-    decoder.load_state_dict(weights)
-    return decoder
 
 
 def synthetic_brains(z: np.ndarray, scans: pd.DataFrame, decoder: Decoder) -> Brains | None:

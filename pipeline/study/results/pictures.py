@@ -24,7 +24,7 @@ from ...report import (
 from ...store import file_labels
 from ..plan.design import Design
 from ..plan.folder import CONTROLS, FINETUNED, FROZEN, controls_last
-from .brains import MIN_SUBJECTS, Brains, fidelity, stored_decoder, synthetic_brains
+from .brains import MIN_SUBJECTS, Brains, fidelity, synthetic_brains
 from .outcome import Outcome
 from .prose import ENCODERS, METRICS
 
@@ -160,7 +160,7 @@ def decoded_brains(outcomes: Sequence[Outcome]) -> tuple[Brains | None, str]:
     design = outcomes[0].design
     for method in _encoders(outcomes):
         place = design.place(design.folds[0], method)
-        if (decoder := stored_decoder(place.run)) is not None:
+        if (model := design.model(place.fold, method)) and (decoder := model.decoder):
             break
     else:
         return None, "They need a method with a decoder."
@@ -168,7 +168,7 @@ def decoded_brains(outcomes: Sequence[Outcome]) -> tuple[Brains | None, str]:
     codes = np.zeros(len(scans)) if task is None else task.of_scan.fillna(-1)
     group = pd.Categorical.from_codes(codes.astype(int), ["all"] if task is None else task.target.classes)
     scans = scans[["subject", "image"]].assign(age=design.cohort.age, group=group)
-    features = place.model().encoder.axis.undo(torch.tensor(place.z())).numpy()
+    features = model.encoder.axis.undo(torch.tensor(place.z())).numpy()
     if (brains := synthetic_brains(features, scans, decoder)) is None:
         return None, f"They need {MIN_SUBJECTS} subjects in each group, over a range of ages that all share."
     agreement = np.nan_to_num(fidelity(brains, scans[codes == 0]))

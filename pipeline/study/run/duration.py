@@ -17,7 +17,7 @@ from ...dataset import VolumeSet
 from ...errors import RefusalError
 from ...model import Model
 from ...runtime import Cluster, WorkerLostError, Workers, logger, refusing_out_of_memory
-from ...train import train
+from ...train import HEADS_AT_ONCE, train
 from ..plan.folder import FINETUNED, SCRATCH
 from ..plan.settings import Settings
 from ..plan.splits import TEST
@@ -32,6 +32,8 @@ PARTED_BY_CLUSTERS = 0.25
 """How far batches by cluster go from holding all of a subject's pairs to sharing no scan among them."""
 ENCODINGS_PER_RUN = 4
 """Reading the scans, fitting the axis and embedding cost about as much as encoding the cohort so often."""
+STEPS_PER_HEAD = 7
+"""Simulating a head's three scans and learning from them costs about as much as fine-tuning on so many."""
 
 
 class Costs(NamedTuple):
@@ -53,7 +55,16 @@ def passes_left(job: Job, settings: Settings) -> Costs:
         pretraining, runs = epochs * (scans + parted * (2 * pairs - scans)), max(len(job.candidates), 1)
     tuned = [task.examples[sides != TEST] for task, sides, kind in job.missing_heads() if kind == FINETUNED]
     finetuning = job.finetune_epochs * sum(map(_scans_in, tuned))
+    finetuning += _anatomy_left(job, settings)
     return Costs(pretraining, finetuning, runs * ENCODINGS_PER_RUN * len(job.images))
+
+
+def _anatomy_left(job: Job, settings: Settings) -> float:
+    """Count the first stage, as scans of fine-tuning. One job of the fold does it, and the others wait."""
+    is_left = job.epochs_left() and job.learns_anatomy and not any(job.place.anatomy.glob("*.pt"))
+    if not is_left or not settings.method(job.place.method).may_learn_start:
+        return 0
+    return settings["anatomy_steps"] * HEADS_AT_ONCE * STEPS_PER_HEAD
 
 
 def _scans_in(examples: pd.DataFrame) -> int:
@@ -74,6 +85,7 @@ def _trial_table(job: Job, pairs: int) -> pd.DataFrame:
 def time_trial(job: Job, machine: Machine, settings: Settings) -> Costs:
     """Train a job's method on a few of its subjects, in a folder that is thrown away."""
     training = {**(job.training or settings.for_method(SCRATCH)), "epochs": 3, "val_column": "validation"}
+    training["anatomy_steps"] = 0
     table = _trial_table(job, TRIAL_PAIRS if machine.device.type == "cpu" else settings["batch_size"])
     with quietly_on(machine.threads), tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from ....bundles import PACKAGED
 from ....models import ADDITIONS, method_names
 from ...bundle import CARD, LICENCE, METADATA, packaged_config, parts_of, with_data_source
 from ...cohort import write_table
-from ...dataset import HASHES
+from ...dataset import HASHES, VolumeSet
 from ...model import (
     CHECKPOINT,
     COVERAGE,
@@ -21,6 +22,8 @@ from ...model import (
     Linear,
     Model,
     Number,
+    Spread,
+    appearances,
     as_bytes,
     class_probabilities,
     pair_inputs,
@@ -33,9 +36,12 @@ from ...train import PAIRS_SHOWN
 from ..plan.design import Design
 from ..plan.folder import EVERYONE, MODEL
 from ..plan.tasks import Task
-from .linear import fit_linear, fit_spread
+from .linear import fit_linear, fit_spread, for_age
 
 UNSEEN_TABLE = "tables/final_model.csv"
+WIDENING, LEARNED_WIDENING = 1.5, 0.5
+"""A `Number`'s, without and with an encoder that ignores the scanner. They were chosen on two other sites."""
+SCANS_FOR_SCANNERS = 2000
 
 
 def _is_number(value: object) -> bool:
@@ -83,7 +89,10 @@ class FinalModel:
 
         def inputs(fold: str, rows: pd.DataFrame) -> np.ndarray:
             z = self.design.place(fold, self.method).z(task)
-            return pair_inputs(z, rows) if "second" in rows else z[rows["first"]].astype(float)
+            return pair_inputs(z, rows) if "second" in rows else positions(z[rows["first"]].astype(float))
+
+        def positions(z: np.ndarray) -> np.ndarray:
+            return for_age(z, self.model) if task.is_age else z
 
         examples, parts = examples.assign(unit=examples.subject.map(self.units))[examples.counts], []
         for fold in self.design.folds:
@@ -107,7 +116,16 @@ class FinalModel:
         self._record(task.name, rows, score)
         slope, intercept = np.polyfit(rows.y, rows.predicted, 1, w=weights**0.5).tolist()
         span = task.examples.y[task.examples.counts].agg(["min", "max"]).round().tolist()
-        return Number(linear, conformal_margin(errors, rows.person, COVERAGE), slope, intercept, span)
+        margin = conformal_margin(errors, rows.person, COVERAGE)
+        widening = LEARNED_WIDENING if task.is_age and self.model.anatomy_steps else WIDENING
+        return Number(linear, margin, slope, intercept, span, self._scanners, widening)
+
+    @cached_property
+    def _scanners(self) -> Spread:
+        scans = self.design.cohort.scans
+        scans = scans.sample(min(len(scans), SCANS_FOR_SCANNERS), random_state=0, ignore_index=True)
+        volumes = VolumeSet(scans, self.design.cohort.recipe, scans)
+        return fit_spread(appearances(volumes), scans.subject.map(self.units))
 
     def _label(self, task: Task) -> Label:
         of_scan, rows = self._fit(task, task.scan_examples(self.design.cohort))
@@ -143,6 +161,7 @@ class FinalModel:
         config, stored = packaged_config("train.json"), self.model.manifest
         settings = stored["settings"] | {"epochs": stored.get("epochs")}
         config |= {name: value for name, value in settings.items() if name in config and _is_number(value)}
+        config["anatomy_steps"] = self.model.anatomy_steps
         if str(settings.get("method")).removesuffix(ADDITIONS) in method_names():
             config["method"] = settings["method"]
         return parts_of(PACKAGED) | {"configs/train.json": as_json(config)}

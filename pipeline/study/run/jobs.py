@@ -8,6 +8,7 @@ import pandas as pd
 
 from ...dataset import VolumeSet, modality_of
 from ...model import Model
+from ...train import can_learn_anatomy
 from ..plan.design import Design, pretrained_name
 from ..plan.folder import (
     CONTROLS,
@@ -43,6 +44,7 @@ class Job(NamedTuple):
         candidates: the settings that the search tries.
         model: the folder of the encoder: the job's own run, or a pretrained model.
         finetune_epochs: 0 for frozen heads alone.
+        learns_anatomy: whether the volumes allow that stage of training.
         forecast, forecast_images: the cohort's `forecast_digest` and `forecast_images`.
     """
 
@@ -59,6 +61,7 @@ class Job(NamedTuple):
     candidates: list[dict[str, Any]]
     model: Path
     finetune_epochs: int
+    learns_anatomy: bool
     seed: int
     forecast: str
     forecast_images: dict[Any, str]
@@ -149,6 +152,7 @@ def jobs_of(
             settings.candidates(method) if training else [],
             model.absolute(),
             settings.finetune_epochs if finetune and method in asked else 0,
+            can_learn_anatomy(cohort.recipe),
             settings["seed"],
             "" if method == VOXELS else cohort.forecast_digest,
             forecast_images,

@@ -10,8 +10,8 @@ from scipy import stats
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from ....models import Head
-from ...model import Linear, Spread
+from ....models import LATENT_SHAPE, Head
+from ...model import Linear, Model, Spread
 from ...stats import Regression, Search, example_weights, held_out_by_person, search_penalty
 
 PENALTIES = np.logspace(0.5, -4.5, 11)
@@ -57,6 +57,19 @@ def fit_linear(inputs: np.ndarray, examples: pd.DataFrame, is_label: bool) -> Li
     model.fit(x, examples.y.to_numpy(), example_weights(examples, is_label))
     weight = (model.coef_ / spread).squeeze()
     return Linear(torch.tensor(weight.T), (model.intercept_ - weight @ centre).squeeze().tolist())
+
+
+def for_age(z: np.ndarray, model: Model | None) -> np.ndarray:
+    """Return what a head for age is fitted to. Its weights then apply to z itself.
+
+    If the encoder has learned to ignore the scanner, that is z without z0, whose histograms have not,
+    and with left and right averaged.
+    """
+    if model is None or not model.anatomy_steps:
+        return z
+    features = z.reshape(len(z), *LATENT_SHAPE).copy()
+    features[:, 0, [0, -1], 0, 0] = 0
+    return (features + features[:, :, ::-1]).reshape(z.shape) / 2
 
 
 def relative_loss(inputs: np.ndarray, examples: pd.DataFrame, is_label: bool) -> float:

@@ -72,7 +72,8 @@ def run_job(job: Job, machine: Machine) -> None:
 
     with quietly_on(machine.threads):
         if job.training is not None and not place.is_pretrained:
-            settings = {"cache_gb": machine.cache_gb} | job.training | {"val_column": "validation"}
+            settings = {"cache_gb": machine.cache_gb} | job.training
+            settings |= {"val_column": "validation", "anatomy_cache": str(place.anatomy)}
             train(
                 place.table,
                 place.run,

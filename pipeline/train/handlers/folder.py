@@ -1,6 +1,7 @@
 """A run's folder: the settings that identify the run, and the bundle and model that are written to it."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
@@ -31,9 +32,11 @@ from ..network import description_of
 from ..pairs import PairDataset
 from ..split import Split
 
-LOCATION_IDS = ("_meta_", "imports", "bundle_root", "dataset_dir", "init", "first_model")
+LOCATION_IDS = ("_meta_", "imports", "bundle_root", "dataset_dir", "init", "first_model", "anatomy_cache")
 EXECUTION_IDS = ("device", "amp", "cache_gb", "scans", "epochs", "val_interval")
 """Both may change when a run resumes. Every other id, each `_target_` too, is part of its identity."""
+ANATOMY_IDS = re.compile(r"anatomy_steps|anatomy::.*|.*::anatomy")
+"""These follow from the epochs, which may be raised. The checkpoint says what that stage did."""
 LIBRARIES = ("lne-mri", "torch", "monai", "pytorch-ignite", "scikit-learn", "numpy")
 
 
@@ -51,7 +54,7 @@ def _flattened(config: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, 
 def _config_identity(config: dict[str, Any]) -> dict[str, Any]:
     """Return the ids of a config that decide the weights after a given epoch."""
     deciding = {key: value for key, value in config.items() if key not in LOCATION_IDS + EXECUTION_IDS}
-    ids = dict(_flattened(deciding))
+    ids = {name: value for name, value in _flattened(deciding) if not ANATOMY_IDS.fullmatch(name)}
     for name in ("train::trainer::max_epochs", "parts::size"):  # The recipe has the size.
         ids.pop(name, None)
     return json.loads(json.dumps(ids, default=lambda value: type(value).__name__))
@@ -97,6 +100,7 @@ class RunFolder:
         self.pair_rules = sides["training"].rules
         self.is_simulated = any(item.get("simulated") == "yes" for item in sides["training"].scans.data)
         self.licence = None if init is None else init.licence
+        self.anatomy_steps = 0 if init is None else init.anatomy_steps
         if init is not None:
             self.is_simulated |= init.is_simulated
             self.settings["the digest of init"] = init.digest[:12]
@@ -120,6 +124,11 @@ class RunFolder:
             raise RefusalError(f"{self.path} has no {CHECKPOINT} to go on from. Use another folder.")
         return None
 
+    def record_anatomy(self, steps: int, hashes: list[str]) -> None:
+        """Note that the first weights were learned in so many steps, from the scans with these hashes."""
+        self.anatomy_steps = steps
+        self.fingerprints["training"] = sorted({*self.fingerprints["training"], *hashes})
+
     def release(self) -> None:
         """Unlock the folder."""
         if self._lock is not None:
@@ -133,6 +142,7 @@ class RunFolder:
         else:
             shareable = {key: value for key, value in self.config.items() if key != "_meta_"}
             shareable |= {"bundle_root": ".", "dataset_dir": None, "init": None}
+            shareable |= {name: None for name in shareable if name == "anatomy_cache"}
             files["configs/train.json"] = as_json(json.loads(json.dumps(shareable, default=str)))
         if METADATA in files:
             scans = modality_of(self.settings["recipe"]).plural
@@ -152,6 +162,7 @@ class RunFolder:
         """Save the encoder as the folder's model. A study's model that was here moves to `checkpoints`."""
         manifest = {
             "epochs": epochs,
+            "anatomy_steps": self.anatomy_steps,
             "simulated": self.is_simulated,
             "pair_rules": self.pair_rules,
             "versions": {name: version(name) for name in LIBRARIES},

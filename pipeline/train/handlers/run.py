@@ -8,6 +8,7 @@ from ignite.engine import Events
 from ...errors import RefusalError
 from ...model import CHECKPOINT, Model, write_tensors
 from ...store import shareable_logger
+from ..anatomy import AnatomyStage
 from ..axis import with_axis
 from ..pairs import PairDataset
 from ..ranks import on_first_rank, rank, world_size
@@ -25,6 +26,7 @@ class RunHandler:
     Args:
         recipe: how the volumes were preprocessed.
         init: the model whose encoder training started from.
+        anatomy: the stage that comes before the first epoch.
         ageing_axis: end by fitting the encoder's ageing axis, with this `seed`.
     """
 
@@ -38,6 +40,7 @@ class RunHandler:
         validation: PairDataset,
         log: MetricsLog,
         init: Model | None = None,
+        anatomy: AnatomyStage | None = None,
         ageing_axis: bool = False,
         seed: int = 0,
     ) -> None:
@@ -45,6 +48,8 @@ class RunHandler:
         # MONAI's runner turns a name such as 2024 into a number.
         self.folder = RunFolder(Path(str(folder)), recipe, split, self.sides, init)
         self.log, self.ageing_axis, self.seed = log, ageing_axis, seed
+        self.anatomy, self.init = anatomy, init
+        self.learned: dict[str, Any] = {}
 
     def attach(self, engine: Any) -> None:
         """Follow this trainer's run. Under torchrun only the first rank writes."""
@@ -60,6 +65,11 @@ class RunHandler:
     def _start(self, engine: Any) -> None:
         if (checkpoint := on_first_rank(lambda: self.folder.open(engine.network.encoder))) is not None:
             self._resume(engine, checkpoint)
+        else:
+            self._take_first_weights(engine)
+        if self.learned:
+            engine.network.encoder.has_fixed_norms = True
+            self.folder.record_anatomy(**self.learned)
         if rank() == 0:
             self.folder.write_bundle(engine.network.encoder)
             self.log.open(self.folder.path)
@@ -70,6 +80,17 @@ class RunHandler:
             f"{len(validation)} of {len(validation.subjects)}, on {engine.state.device}{in_ranks}."
         )
 
+    def _take_first_weights(self, engine: Any) -> None:
+        network, stage = engine.network, self.anatomy
+        if self.init and self.init.decoder_state and hasattr(network, "decoder"):
+            network.decoder.load_state_dict(self.init.decoder.state_dict())
+        if stage is not None and stage.steps:
+            result = on_first_rank(lambda: stage.run(engine.state.device))
+            network.encoder.load_state_dict(result["weights"])
+            if hasattr(network, "anchor"):
+                network.anchor.reset()
+            self.learned = {"steps": stage.steps, "hashes": result["hashes"]}
+
     def _checkpoint(self, engine: Any) -> None:
         # MONAI's CheckpointSaver has another layout than stored runs, and needs a state_dict of every part.
         checkpoint = {
@@ -79,6 +100,7 @@ class RunHandler:
             "scaler": engine.scaler and engine.scaler.state_dict(),
             "clusterings": [list(clustering.to("cpu")) for clustering in engine.loss_function.clusterings],
             "metrics": self.log.rows,
+            "anatomy": self.learned,
         }
         write_tensors(checkpoint, self.folder.path / CHECKPOINT)
         self.log.write()
@@ -89,6 +111,18 @@ class RunHandler:
             raise RefusalError(
                 f"{self.folder.path} has had {epoch} epochs, more than the {engine.state.max_epochs} "
                 "asked for. Ask for that many or more, or use another folder."
+            )
+        self.learned = checkpoint.get("anatomy", {})
+        wanted = self.anatomy.steps if self.anatomy else 0
+        if self.learned and self.learned["steps"] != wanted:
+            raise RefusalError(
+                f"{self.folder.path} began with anatomy_steps={self.learned['steps']}, not {wanted}. "
+                "Give that, or use another folder."
+            )
+        if wanted and not self.learned:
+            shareable_logger.warning(
+                "This run began without learning to ignore the scanner, and goes on so. "
+                "A run in a new folder would learn that first."
             )
         engine.network.load_state_dict(checkpoint["network"])
         engine.optimizer.load_state_dict(checkpoint["optimizer"])
