@@ -4,6 +4,7 @@ from .diffusion.fit import fit_series
 from .diffusion.maps import NativeMaps
 from .diffusion.series import read_dwi
 from .errors import UnusableScanError
+from .fa import FA_RESCAN_ERROR, fa_as_volume, volume_as_fa
 from .io.dcm2niix import multi_frame_fields
 from .io.files import IMAGE_SUFFIX, NOT_FETCHED, is_dicom, is_multi_frame, is_unfetched, stored_files
 from .io.geometry import axis_directions
@@ -55,6 +56,7 @@ from .visit import Visit, Volume, finish_alone
 
 __all__ = [
     "ALIGNMENTS",
+    "FA_RESCAN_ERROR",
     "GRID_CENTRE",
     "GRID_SHAPE",
     "GRID_SIZE",
@@ -109,6 +111,7 @@ __all__ = [
     "axis_directions",
     "blur",
     "centred_affine",
+    "fa_as_volume",
     "fa_template",
     "fa_transform",
     "finish_alone",
@@ -145,5 +148,6 @@ __all__ = [
     "to_itk_world",
     "usable_visit",
     "ventricle_region",
+    "volume_as_fa",
     "voxels_of",
 ]

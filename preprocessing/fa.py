@@ -1,7 +1,8 @@
-"""What is particular to maps of fractional anisotropy (FA): telling one from a T1w scan, and its outline."""
+"""What is particular to a map of fractional anisotropy (FA): its scale, its outline, and how to tell one."""
 
 import numpy as np
 from scipy import ndimage
+from torch import Tensor
 
 from .algorithms.masks import erode, millilitres
 from .errors import UnusableScanError
@@ -14,6 +15,25 @@ MAX_MEDIAN_TO_PEAK = 0.48
 MIN_TAIL = 1.4
 """From the upper quartile to the 99th percentile, in quartile ranges. No rescaling changes it."""
 RIM_MM = 6
+FA_GAIN, FA_BACKGROUND = 8.0, -0.5
+"""They give a volume of FA about the mean and the spread of a z-scored one."""
+FA_RESCAN_ERROR = 0.008
+"""The coefficient of variation of white matter's mean FA between two sessions on one scanner. It is the
+lowest that Vollmar et al. found in any region (NeuroImage 51:1384, 2010), and their highest was 0.03."""
+
+
+def fa_as_volume(fa: Tensor) -> Tensor:
+    """Return 8 · FA − 0.5, the one scale of all FA volumes.
+
+    A z-score would remove most of a change that all white matter shares, as in maturation. What it left would
+    be the contrast with grey matter, whose FA follows the scan's noise.
+    """
+    return FA_GAIN * fa.clamp(0, 1) + FA_BACKGROUND
+
+
+def volume_as_fa(volume: Tensor) -> Tensor:
+    """Return the FA that `fa_as_volume` was given."""
+    return (volume - FA_BACKGROUND) / FA_GAIN
 
 
 def _median_to_peak(values: np.ndarray) -> float:

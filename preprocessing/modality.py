@@ -30,12 +30,14 @@ class Modality:
         columns: the usual column names of the roles that it adds to a cohort table, or names otherwise.
             Groups that outrank the next are parted by `|`.
         is_series: the raw file is a diffusion series, to which a tensor is fitted first.
-        is_fa: the image is a masked map of FA, which has no skull and no bias field.
+        is_fa: the image is a masked map of FA, which has no skull and no bias field, and is not z-scored.
         steps: those of `STEPS` that it goes through.
         limits: the quality metrics that it is judged by.
         bids_folder, bids_suffix: where its volumes are stored, and how their names end.
-        histogram_levels: the centres of the encoder's first histogram bins, as z-scores.
-        display_range: the z-scores from a volume's background to the white of its picture.
+        histogram_levels: the centres of the encoder's first histogram bins, as a volume's values.
+        display_range: how far above a volume's background the white of its picture is.
+        recipe_version: goes up whenever a subject's only scan would give another volume, which stored models
+            must refuse.
 
     Example:
         >>> Modality.of("fa").steps
@@ -55,6 +57,7 @@ class Modality:
     bids_suffix: str
     histogram_levels: tuple[float, ...]
     display_range: float
+    recipe_version: int
     columns: Mapping[str, str] = field(default_factory=dict)
     is_series: bool = False
     is_fa: bool = False
@@ -106,6 +109,7 @@ T1W = Modality(
     bids_suffix="T1w",
     histogram_levels=(0.0, 0.6, 1.1, 1.4, 1.6, 1.8, 2.0, 2.2),
     display_range=3.3,
+    recipe_version=2,
 )
 FA = Modality(
     name="fa",
@@ -137,6 +141,7 @@ FA = Modality(
     bids_suffix="FA",
     histogram_levels=(0.0, 0.6, 1.2, 1.8, 2.4, 3.1, 3.9, 5.0),
     display_range=6.0,
+    recipe_version=3,
 )
 DWI = replace(
     FA,
