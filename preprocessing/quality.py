@@ -79,7 +79,7 @@ def judge(metrics: dict[str, float], recipe: Recipe = DEFAULT) -> tuple[str, str
 def usable_visit(image: torch.Tensor, recipe: Recipe = DEFAULT, judged_by: Collection[str] = ()) -> Visit:
     """Prepare a scan, and raise `UnusableScanError` if it fails by these metrics, or by default by any."""
     visit = recipe.prepare(image)
-    metrics = measure(visit, finish_alone(visit), recipe)
+    metrics = measure(visit, finish_alone(visit, modality=recipe.modality), recipe)
     status, reason = judge({name: metrics[name] for name in judged_by or metrics}, recipe)
     if status == "failed":
         raise UnusableScanError(reason)

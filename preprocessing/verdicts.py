@@ -79,7 +79,7 @@ def judge_scan(
     if is_stored_grid(tuple(image.shape[1:]), affine):
         raise UnusableScanError("it is already a preprocessed volume")
     visit = recipe.prepare(image, mask)
-    volume = finish_alone(visit)
+    volume = finish_alone(visit, GRID, recipe.modality)
     metrics = measure(visit, volume, recipe) | dict(known_metrics or {})
     if "register" in recipe.skip:
         del metrics["brain_ml"]  # The scan has the template's size, not the person's.
@@ -130,9 +130,8 @@ def finish_visits(
                 del jacobians[keys[0]]
 
     for key in scans.keys() - volumes.keys():
-        volumes[key] = (
-            scans[key].volume if recipe.grid == GRID else finish_alone(scans[key].visit, recipe.grid)
-        )
+        visit, volume = scans[key].visit, scans[key].volume
+        volumes[key] = volume if recipe.grid == GRID else finish_alone(visit, recipe.grid, recipe.modality)
     return {
         key: JudgedScan(verdicts[key], scan.visit, volumes[key], key in kept, jacobians.get(key))
         for key, scan in scans.items()

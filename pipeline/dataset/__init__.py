@@ -5,7 +5,15 @@ from .recipes import VolumeSettings, aligns_visits, modality_of, repeatable_sett
 from .same_person import SIGNATURE_SIZE, find_matches, signature
 from .threaded import ThreadedDataset, read_in_parallel
 from .volume_set import VolumeSet
-from .volumes import LoadVolumed, alignment_mark, fingerprint, read_header, read_volume, write_on_grid
+from .volumes import (
+    LoadVolumed,
+    alignment_mark,
+    fingerprint,
+    keeps_fa_scale,
+    read_header,
+    read_volume,
+    write_on_grid,
+)
 
 __all__ = [
     "HASHES",
@@ -18,6 +26,7 @@ __all__ = [
     "aligns_visits",
     "find_matches",
     "fingerprint",
+    "keeps_fa_scale",
     "linked",
     "modality_of",
     "people_of",

@@ -21,9 +21,6 @@ from ..errors import RefusalError
 from ..store import digest
 from .volumes import alignment_mark, with_size
 
-RECIPE_VERSION = 2
-"""Goes up whenever a subject's only scan would give another volume, which stored models must refuse."""
-
 
 @dataclass(frozen=True)
 class VolumeSettings:
@@ -54,7 +51,8 @@ class VolumeSettings:
     @property
     def name(self) -> str:
         """What a volume's header and a model call these settings. It fits NIfTI's 80 characters."""
-        words = [f"lne {self.recipe.modality} v{RECIPE_VERSION}", self.recipe.tools, self.alignment]
+        modality = self.recipe.modality
+        words = [f"lne {modality} v{modality.recipe_version}", self.recipe.tools, self.alignment]
         if self.recipe.skip:
             words.append("skip=" + ",".join(sorted(self.recipe.skip)))
         if self.template_digest:

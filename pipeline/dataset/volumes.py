@@ -13,17 +13,26 @@ from monai.transforms import MapTransform
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 
-from ...preprocessing import GRID_SIZE, as_nifti, grid_affine, is_stored_grid
+from ...preprocessing import GRID_SIZE, MODALITIES, as_nifti, grid_affine, is_stored_grid, volume_as_fa
 from ..errors import RefusalError
 from ..store import replacing
 
 UNKNOWN_RECIPE = "unknown"
+LAST_Z_SCORED_FA = 2
+"""Up to this version of the recipe, FA was z-scored."""
 _READ_ERRORS = (OSError, EOFError, zlib.error, ImageFileError, HeaderDataError)
 
 
 def with_size(recipe: str, size: int) -> str:
     """Return a recipe's name, with the edge of its volumes unless that is the default."""
     return recipe if size == GRID_SIZE else f"{recipe} n={size}"
+
+
+def keeps_fa_scale(recipe: str) -> bool:
+    """Tell whether the volumes of this recipe are FA on its fixed scale. All others are z-scored."""
+    match = re.match(r"lne (\w+) v(\d+) ", recipe)
+    modality = MODALITIES.get(match[1]) if match else None
+    return bool(match and modality and modality.is_fa and int(match[2]) > LAST_Z_SCORED_FA)
 
 
 def write_on_grid(voxels: np.ndarray, path: Path, description: str, alignment: str = "") -> None:
@@ -78,12 +87,17 @@ def fingerprint(volume: torch.Tensor) -> str:
 
 
 def read_volume(path: str | Path) -> torch.Tensor:
-    """Return a stored volume as a plain (1, N, N, N) tensor, after checking that it is z-scored."""
+    """Return a stored volume as a plain (1, N, N, N) tensor, after checking its scale."""
     try:
-        voxels = np.asarray(cast(nibabel.Nifti1Pair, nibabel.load(path, mmap=False)).dataobj, np.float32)
+        image = cast(nibabel.Nifti1Pair, nibabel.load(path, mmap=False))
+        voxels = np.asarray(image.dataobj, np.float32)
     except _READ_ERRORS as error:
         raise RefusalError(f"{path} cannot be read ({type(error).__name__}). Preprocess it again.") from error
-    if not (abs(voxels.mean()) < 0.05 and abs(voxels.std() - 1) < 0.05):
+    if keeps_fa_scale(image.header["descrip"].item().decode("ascii", "replace")):
+        lowest, highest = volume_as_fa(torch.tensor([voxels.min(), voxels.max()]))
+        if not 0 == lowest < highest <= 1:
+            raise RefusalError(f"{path} is not on FA's scale, or holds NaN. Make it with `lne preprocess`.")
+    elif not (abs(voxels.mean()) < 0.05 and abs(voxels.std() - 1) < 0.05):
         raise RefusalError(f"{path} is not z-scored, or holds NaN. Make it with `lne preprocess`.")
     return torch.from_numpy(np.ascontiguousarray(voxels))[None]
 

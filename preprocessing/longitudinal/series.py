@@ -33,12 +33,13 @@ class VisitSeries:
         return None if self._match is None else measure_change(self._match, self._aligned.to_template)
 
     def volumes(self) -> list[Volume]:
-        """Return the z-scored volumes, in the visits' order."""
+        """Return the volumes, in the visits' order."""
         visits = self._aligned.on_grid(self._recipe)
         brains = visits.brains if self._match is None else self._match.apply(visits)
         maps = [visits.to_template @ np.linalg.inv(pose) for pose in self._aligned.poses]
         return [
-            Volume.of(brain, visits.mask, each, visits.grid) for brain, each in zip(brains, maps, strict=True)
+            Volume.of(brain, visits.mask, each, visits.grid, self._recipe.modality)
+            for brain, each in zip(brains, maps, strict=True)
         ]
 
 

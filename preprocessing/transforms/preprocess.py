@@ -26,14 +26,14 @@ ALIGNMENTS = ("subject", "scan")
 
 
 class Preprocess(Spatial):
-    """Turn raw scans into z-scored volumes in the template's space, and judge them as `lne preprocess` does.
+    """Turn raw scans into volumes in the template's space, and judge them as `lne preprocess` does.
 
     A volume's `meta` has its `status` (ok or flagged), the `reason` for it, the `metrics` of `qc.csv`, and a
     `group` that it shares with the visits that it was aligned with. A scan that would fail raises
     `UnusableScanError`.
 
     Args:
-        modality: `t1w`, or `fa` for maps of fractional anisotropy.
+        modality: `t1w`, which is z-scored, or `fa` for fractional anisotropy, which ends as 8 · FA − 0.5.
         alignment: as the model's training data had, since `subject` keeps a margin of CSF and `scan` none.
         skip: what the scans have had already, of `denoise`, `bias`, `strip` and `register`.
         template: a scan or its path, to register to in place of ICBM152.

@@ -57,7 +57,7 @@ def t1w_transform(**options: Any) -> Compose:
 
 
 def fa_transform(**options: Any) -> Compose:
-    """Return the same for a map of fractional anisotropy."""
+    """Return the same for a map of fractional anisotropy. Its volume is 8 · FA − 0.5, and no z-score."""
     return _Chain([PreprocessScan(modality="fa", **options)])
 
 
