@@ -1,6 +1,6 @@
 """Networks, losses, clustering and sampling. Tensors in, tensors out."""
 
-from .ageing.axis import MIN_SUBJECTS, Measures, ageing_axis
+from .ageing.axis import MIN_SUBJECTS, RIDGE, Measures, ageing_axis
 from .ageing.regions import intensity_levels, regional_histograms
 from .autoencoder import Autoencoder, Encoded, LNELoss
 from .clustering import Clustering, cluster, cluster_counts, cluster_pairs
@@ -25,6 +25,7 @@ __all__ = [
     "LATENT_SHAPE",
     "LATENT_SIZE",
     "MIN_SUBJECTS",
+    "RIDGE",
     "VOLUME_SHAPE",
     "Autoencoder",
     "ClusterBatchSampler",

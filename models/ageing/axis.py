@@ -110,13 +110,16 @@ def _slopes(change: Tensor, interval: Tensor, subject: Tensor) -> Tensor:
     return slopes.index_add_(0, subject, weight[:, None] * change)
 
 
-def discriminant(change: Tensor, interval: Tensor, subject: Tensor, rescans: Tensor) -> Tensor:
+def discriminant(
+    change: Tensor, interval: Tensor, subject: Tensor, rescans: Tensor, ridge: float = RIDGE
+) -> Tensor:
     """Return Σ⁻¹ μ, the weights under which a year's mean change μ is longest against the noise Σ.
 
     Args:
         change: (N, D), f2 − f1 over N intervals (N,) of the subjects (N,), which are numbered from 0.
         rescans: (R, D), how f moves when only the scan changes. Σ pools them with what μ leaves unexplained,
             and with what each subject's own slope does.
+        ridge: what is added to Σ's diagonal, as a share of its trace.
     """
     yearly = interval @ change / interval.square().sum()
     residuals = (change - interval[:, None] * yearly) / RESIDUALS_AS_RESCANS**0.5
@@ -125,13 +128,13 @@ def discriminant(change: Tensor, interval: Tensor, subject: Tensor, rescans: Ten
     # Woodbury's identity gives the same weights from the smaller matrix when there are few intervals.
     few = len(noise) < len(yearly)
     gram = noise @ noise.T if few else noise.T @ noise
-    gram.diagonal().add_(RIDGE * gram.trace())
+    gram.diagonal().add_(ridge * gram.trace())
     solved = torch.linalg.solve(gram, noise @ yearly if few else yearly)
     weight = yearly - noise.T @ solved if few else solved
     return weight / (weight @ yearly)
 
 
-def _fit(change: Measures, interval: Tensor, subject: Tensor, rescans: Measures) -> AxisWeights:
+def _fit(change: Measures, interval: Tensor, subject: Tensor, rescans: Measures, ridge: float) -> AxisWeights:
     """Choose regions, scale them so that rescans move them as far as the features, and weigh both."""
     subject = subject.unique(return_inverse=True)[1]
     slopes = _slopes(change.histograms.flatten(1), interval, subject)
@@ -142,12 +145,14 @@ def _fit(change: Measures, interval: Tensor, subject: Tensor, rescans: Measures)
     def joined(measures: Measures) -> Tensor:
         return torch.cat([measures.features, (measures.histograms[:, regions] * scale).flatten(1)], 1)
 
-    weights = discriminant(joined(change), interval, subject, joined(rescans))
+    weights = discriminant(joined(change), interval, subject, joined(rescans), ridge)
     features, histograms = weights.tensor_split([change.features.shape[1]])
     return AxisWeights(features, histograms.view(KEPT_REGIONS, -1) * scale, regions)
 
 
-def ageing_axis(change: Measures, interval: Tensor, subject: Tensor, rescans: Measures) -> AxisWeights | None:
+def ageing_axis(
+    change: Measures, interval: Tensor, subject: Tensor, rescans: Measures, ridge: float = RIDGE
+) -> AxisWeights | None:
     """Return weights under which a new subject like these moves by 1 a year, on average.
 
     Subjects that a fit has seen move further along it than new ones would. So the scale comes from
@@ -159,10 +164,10 @@ def ageing_axis(change: Measures, interval: Tensor, subject: Tensor, rescans: Me
     if len(subject.unique()) < MIN_SUBJECTS or not change.features.any():
         return None
     interval = interval.double()
-    full, moved = _fit(change, interval, subject, rescans), torch.zeros_like(interval)
+    full, moved = _fit(change, interval, subject, rescans, ridge), torch.zeros_like(interval)
     for fold in range(FOLDS):
         held_out = subject % FOLDS == fold
-        partial = _fit(change.rows(~held_out), interval[~held_out], subject[~held_out], rescans)
+        partial = _fit(change.rows(~held_out), interval[~held_out], subject[~held_out], rescans, ridge)
         # At the length of the full fit's weights, whose scale is the one in question.
         length = full.position(rescans).norm() / partial.position(rescans).norm()
         moved[held_out] = partial.position(change.rows(held_out)) * length

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ...models import (
     MIN_SUBJECTS,
+    RIDGE,
     Encoder,
     Measures,
     ageing_axis,
@@ -16,9 +17,10 @@ from ...models import (
     intensity_levels,
     regional_histograms,
 )
+from ..dataset import keeps_fa_scale, modality_of
 from ..store import shareable_logger
 from .pairs import PairDataset
-from .rescan import RandRescan
+from .rescan import RandFaRescan, RandRescan
 from .summary import require_informative
 
 RESCANS, RESCANS_PER_SCAN = 512, 2
@@ -26,13 +28,25 @@ RESCANS, RESCANS_PER_SCAN = 512, 2
 SCANS_FOR_LEVELS = 32
 MAX_PAIRS = 4000
 """A larger cohort is sampled, since the fit holds 70 KB for each pair and each scan."""
+FA_RIDGE = 0.05
+"""A visit's error in white matter's FA looks like maturation. With the small ridge that suits T1w, the fit
+would cancel each training subject's errors, and the maturation with them."""
 
 
-def with_axis(encoder: Encoder, dataset: PairDataset, seed: int) -> Encoder:
-    """Return a copy of `encoder` whose z0 is the ageing axis, if the pairs show one."""
-    encoder = deepcopy(encoder)
+def with_axis(encoder: Encoder, dataset: PairDataset, seed: int, recipe: str = "") -> Encoder:
+    """Return a copy of `encoder` whose z0 is the ageing axis, if the pairs show one.
+
+    Args:
+        recipe: how the volumes were preprocessed. Without it they count as T1-weighted.
+    """
+    encoder, is_fa = deepcopy(encoder), keeps_fa_scale(recipe)
+    if modality_of(recipe).is_fa and not is_fa:
+        shareable_logger.warning(
+            "An earlier lne z-scored these FA volumes, which removed most of their change, so a pace from "
+            "them is mostly noise. Preprocess the scans again."
+        )
     if len(dataset.subjects) >= MIN_SUBJECTS:
-        _fit(encoder, dataset, seed)
+        _fit(encoder, dataset, seed, is_fa)
     if not encoder.axis.is_fitted:
         shareable_logger.info(
             f"The {len(dataset.subjects)} training subjects show no common direction of ageing, so the model "
@@ -42,7 +56,7 @@ def with_axis(encoder: Encoder, dataset: PairDataset, seed: int) -> Encoder:
 
 
 @full_precision()
-def _fit(encoder: Encoder, dataset: PairDataset, seed: int) -> None:
+def _fit(encoder: Encoder, dataset: PairDataset, seed: int, is_fa: bool) -> None:
     groups, pairs = dataset.index(dataset.sample(MAX_PAIRS, seed))
     scans = np.concatenate(groups)
     order = np.random.default_rng(seed).permutation(len(scans))
@@ -61,13 +75,15 @@ def _fit(encoder: Encoder, dataset: PairDataset, seed: int) -> None:
 
     measures = measure(scans)
     require_informative(measures.features)
-    rescan, repeated = RandRescan(), torch.from_numpy(np.tile(order, RESCANS_PER_SCAN)[:RESCANS])
+    rescan = RandFaRescan() if is_fa else RandRescan()
+    repeated = torch.from_numpy(np.tile(order, RESCANS_PER_SCAN)[:RESCANS])
     rescan.set_random_state(seed)
     noise = measure(scans[repeated], rescan).minus(measures.rows(repeated))
     change = measures.rows(pairs.second).minus(measures.rows(pairs.first))
     change, noise = (_symmetric(each, encoder.latent_shape) for each in (change, noise))
     subject = pairs.subject.unique(return_inverse=True)[1]
-    if (weights := ageing_axis(change, pairs.interval, subject, noise)) is not None:
+    weights = ageing_axis(change, pairs.interval, subject, noise, FA_RIDGE if is_fa else RIDGE)
+    if weights is not None:
         encoder.axis.set(weights, levels, measures)
 
 
