@@ -44,7 +44,7 @@ class RunHandler:
         self.sides = {"training": training, "validation": validation}
         # MONAI's runner turns a name such as 2024 into a number.
         self.folder = RunFolder(Path(str(folder)), recipe, split, self.sides, init)
-        self.log, self.ageing_axis, self.seed = log, ageing_axis, seed
+        self.log, self.ageing_axis, self.seed, self.recipe = log, ageing_axis, seed, recipe
 
     def attach(self, engine: Any) -> None:
         """Follow this trainer's run. Under torchrun only the first rank writes."""
@@ -104,7 +104,7 @@ class RunHandler:
         if not self.folder.has_heads_for(engine.state.epoch):
             encoder = engine.network.encoder
             if self.ageing_axis:
-                encoder = with_axis(encoder, self.sides["training"], self.seed)
+                encoder = with_axis(encoder, self.sides["training"], self.seed, self.recipe)
             # The summary checks the last step's embedding, so it comes before the weights.
             write_summary(
                 engine.network, encoder, self.sides, self.log.rows, self.folder.path / "report.html"
