@@ -70,6 +70,8 @@ def simulate(
         (person, labels[person.subject], group, plan) for person, group in zip(people, groups, strict=True)
     ]
     settings = {"subjects": len(people), "visits": visits, "seed": seed, "spacing": spacing, "heads": heads}
+    if population.version is not None:
+        settings["version"] = population.version
 
     with claimed(out, SIMULATED, settings | {"modality": modality}):
         results = list(run_all(_simulate_subject, tasks, workers, "Simulating"))

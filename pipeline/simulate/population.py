@@ -25,6 +25,7 @@ class Population(NamedTuple):
         groups: the labels, which equally many subjects get, and `label_column` their column.
         visits: makes the scans from a person, their group, the number of visits and the voxel size in mm.
         takes_real_heads: whether a person may have an `image`.
+        version: keeps a folder that another version of the population began from being continued.
     """
 
     ages: tuple[float, float]
@@ -32,3 +33,4 @@ class Population(NamedTuple):
     label_column: str
     visits: Callable[[Person, str, int, float, np.random.Generator], Visits]
     takes_real_heads: bool
+    version: int | None = None
