@@ -1,6 +1,7 @@
 """How far a rescan would move each scan's z0, which gives a pace its interval.
 
-It is the product of how touchy the model is, and of how much the subject's own volumes scatter.
+It is the product of how touchy the model is, and of how much the subject's own volumes scatter. For FA,
+it is how far a session's error in white matter's FA moves z0, which no scatter of voxels shows.
 """
 
 import numpy as np
@@ -10,22 +11,27 @@ from torch.nn import functional
 
 from ...models import Encoder, encode
 from ...preprocessing import (
+    FA_RESCAN_ERROR,
     GRID_SHAPE,
     Modality,
     blur,
+    fa_as_volume,
     fa_template,
     grid_affine,
     load_template,
     low_pass,
     resample,
+    volume_as_fa,
 )
 from ..cohort import ALIGNMENT
-from ..dataset import VolumeSet, modality_of
+from ..dataset import VolumeSet, keeps_fa_scale, modality_of
 
 PROBE, NOISE_PROBES, CONTRAST_PROBES = 0.02, 12, 3
 FLOOR, PER_SCATTER = 2.2, 160.0
 """A scan's error in units of the model's `sensitivity`: what matching leaves of even the cleanest scans, and
 what each unit of `scatter` adds. They add in squares, and were fitted to simulated rescans of ten heads."""
+WHITE_MATTER_FA = (0.15, 0.3)
+"""From the first FA to the second, a voxel goes from holding no white matter to holding nothing else."""
 
 
 def sensitivity(encoder: Encoder, modality: Modality, shape: torch.Size) -> float:
@@ -63,12 +69,22 @@ def noise_of(images: Tensor) -> np.ndarray:
     return np.hypot(FLOOR, PER_SCATTER * scatter(images))
 
 
+def fa_noise(encoder: Encoder, volume: Tensor) -> float:
+    """Return how far z0 moves when white matter's FA in a volume (1, N, N, N) is off by `FA_RESCAN_ERROR`."""
+    fa, (low, high) = volume_as_fa(volume), WHITE_MATTER_FA
+    white = ((fa - low) / (high - low)).clamp(0, 1)
+    images = torch.stack([volume, fa_as_volume(fa * (1 + FA_RESCAN_ERROR * white))])
+    return float(encode(encoder, images.__getitem__, range(2))[:, 0].diff().abs())
+
+
 def position_noise(encoder: Encoder, volumes: VolumeSet) -> np.ndarray:
     """Return each scan's standard error in z0, or NaN if it was aligned with no other."""
     noise, unit = np.full(len(volumes.scans), np.nan), None
     keys = volumes.scans.reindex(columns=["subject", ALIGNMENT], fill_value="")
     for rows in keys.groupby([*keys]).indices.values():
-        if len(rows) > 1:
+        if len(rows) > 1 and keeps_fa_scale(volumes.recipe):
+            noise[rows] = fa_noise(encoder, volumes.read(rows[:1])[0])
+        elif len(rows) > 1:
             images = volumes.read(rows)
             unit = unit or sensitivity(encoder, modality_of(volumes.recipe), images.shape[2:])
             noise[rows] = unit * noise_of(images)
