@@ -181,10 +181,11 @@ class Outcome:
     def group_paces(self, method: str) -> pd.DataFrame:
         """Return `Paces.of` the groups' people, each with their `group` and the `age` that they start at.
 
-        A person whose label changes counts once: in their first group, with the pairs that start in it.
+        A person whose label changes counts once: in the last group that a pair of theirs starts in, with
+        the pairs that start in it. By their first, no one who takes up drinking would count as a drinker.
         """
         pairs = self.unseen_pairs().dropna(subset="group")
-        pairs = pairs[pairs.group == pairs.groupby("subject").group.transform("first")]
+        pairs = pairs[pairs.group == pairs.groupby("subject").group.transform("last")]
         people = pairs.groupby("subject")[["group", "age"]].first().join(self.paces.of(method, pairs))
         return people.assign(pace=one_id_a_person(people.pace, self.design))
 
