@@ -180,12 +180,12 @@ def test_simulated_fa_is_aligned_together_and_keeps_its_rise_and_a_t1w_model_ref
     table = read_source(tmp_path / "out")
     assert table.drinking.tolist() == ["low", "low"]
     first, second = (read_volume(path)[0].numpy() for path in table.image)
-    white, grey = (onto_grid(*load_template(kind)) > 0.8 for kind in ("white", "grey"))
-    contrast = [
-        (each[white].mean() - each.min()) / (each[grey].mean() - each.min()) for each in (first, second)
-    ]
-    truth = pd.read_csv(tmp_path / "raw/truth.csv").white_matter_fa
-    assert 0.4 < np.log(contrast[1] / contrast[0]) / np.log(truth[1] / truth[0]) < 1.1
+    white, truth = onto_grid(*load_template("white")) > 0.8, pd.read_csv(tmp_path / "raw/truth.csv")
+    fa = [(each[white].mean() + 0.5) / 8 for each in (first, second)]
+    np.testing.assert_allclose(fa, truth.white_matter_fa, rtol=0.15)
+    # A session has an error of its own, so the rise to keep is that of the maps: of their brightest 300 ml.
+    maps = [np.sort(read_scan(path).numpy(), None) for path in sorted(tmp_path.glob("raw/*/*/dwi/*.gz"))]
+    assert 0.8 < np.log(fa[1] / fa[0]) / np.log(maps[1][-11_000:].sum() / maps[0][-11_000:].sum()) < 1.1
     assert np.corrcoef(first[white], second[white])[0, 1] > 0.95
     status, _, errors = lne("embed", model, tmp_path / "out", tmp_path / "z")
     assert (status, "is for T1-weighted scans" in errors, "these are FA maps" in errors) == (2, True, True)
@@ -194,7 +194,7 @@ def test_simulated_fa_is_aligned_together_and_keeps_its_rise_and_a_t1w_model_ref
 def test_fa_rises_more_slowly_from_the_visit_at_which_the_label_changes(rng):
     truth = pd.DataFrame([each for *_, each in adolescents.visits(Person("a", 14), "heavy", 4, 8, rng)])
     expected = [adolescents.MATURING.change(*ages) for ages in zip(truth.age, truth.age[1:], strict=False)]
-    share = np.diff(np.log(truth.white_matter_fa)) / expected / truth.pace[0]
+    share = np.diff(np.log(truth.white_matter_fa)) / expected / truth.pace_without_drinking[0]
     assert truth.drinking.iloc[[0, -2]].tolist() == ["low", "heavy"]
     np.testing.assert_allclose(share, truth.drinking[:-1].map({"low": 1, "heavy": 0.25}), rtol=0.06)
 

@@ -168,6 +168,23 @@ def test_paces_are_signed_in_years_and_only_of_folds_with_an_axis(make_cohort, s
     assert (design.out / "figures/dx_speeds.svg").exists()
 
 
+def test_those_who_take_up_drinking_count_as_drinkers_from_that_visit_on(make_cohort, stored, rng):
+    drinks = np.tile([False, False, False, False, True, True], 20)
+    cohort = make_cohort([3] * 40, drinking=np.where(drinks, "heavy", "low"), age=rng.uniform(12, 21, 40))
+    # A drinker's second interval has a pace of 0.25, and all others one of 1.
+    position = np.tile([0, 1.5, 3, 0, 1.5, 1.875], 20) + rng.normal(0, 0.01, 120)
+    design, (task,) = stored(
+        cohort,
+        [],
+        ["lne"],
+        visit=["drinking=low,heavy"],
+        z=lambda *_: position[:, None].repeat(8, 1),
+        years={("lne", fold): 1.0 for fold in "12"},
+    )
+    speeds = Outcome(task, design).speeds.set_index("method")
+    assert (speeds.subjects["lne"], speeds.difference["lne"]) == (40, pytest.approx(-0.75, abs=0.02))
+
+
 @pytest.mark.parametrize(("healthy", "unit", "says"), [(0.5, 0.5, "average of dx=a"), (-0.5, 1, "cohort's")])
 def test_a_reference_group_that_ages_has_a_pace_of_one(make_cohort, stored, rng, healthy, unit, says):
     cohort = make_cohort([2] * 30, dx=["a", "b"] * 15, age=np.arange(30.0))
