@@ -18,7 +18,9 @@ def sound_changes(scans: pd.DataFrame, pairs: pd.DataFrame, change: pd.DataFrame
     sound = sound.assign(session_from=sessions[sound["first"]], session_to=sessions[sound.second])
     sound = sound.merge(change.rename(columns={"interval": "stated"}))
     rates = sound.filter(like="_change").mul(sound.stated / sound.interval, axis=0)
-    return sound.assign(**rates)[rates.notna().all(axis=1)].drop(columns="stated")
+    # FA's table has the pairs' verdicts and no rate.
+    is_measured = rates.notna().all(axis=1) & (not rates.empty)
+    return sound.assign(**rates)[is_measured].drop(columns="stated")
 
 
 def subject_changes(scans: pd.DataFrame, pairs: pd.DataFrame, change: pd.DataFrame) -> pd.DataFrame:

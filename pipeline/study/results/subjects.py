@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ...cohort import DIGEST_COLUMNS, FORECAST_IMAGE, REPEAT_OF, TIME_CAUTION, non_missing
+from ...dataset import modality_of
 from ...model import sound_changes, sound_pairs
 from ..plan.design import Design
 from ..plan.sites import Sites
@@ -71,14 +72,15 @@ def _with_labels(table: pd.DataFrame, labels: pd.DataFrame) -> pd.DataFrame:
     return table.join(labels.rename(columns=lambda name: f"source_{name}" if name in table else name))
 
 
-def _reasons(table: pd.DataFrame) -> pd.Series:
+def _reasons(table: pd.DataFrame, is_fa: bool) -> pd.Series:
     """Say why a row's measures are empty. `reason` holds that of its pace."""
     no_gap = np.where(table.age.isna(), "the true age is not given", "too few subjects have an age")
     no_gap = np.where(table.reason == ONLY_TRAINS, ONLY_TRAINS, no_gap)
+    no_change = "FA maps give no volumes" if is_fa else "change.csv has no usable pair"
     parts = [
         ("no pace: " + table.reason).where(table.pace.isna(), ""),
         ("no age gap: " + pd.Series(no_gap, table.index)).where(table.age_gap.isna(), ""),
-        np.where(table.brain_change.isna(), "no measured change: change.csv has no usable pair", ""),
+        np.where(table.brain_change.isna(), f"no measured change: {no_change}", ""),
     ]
     return pd.Series(["; ".join(filter(None, each)) for each in zip(*parts, strict=True)], table.index)
 
@@ -101,6 +103,7 @@ def subject_tables(paces: Paces, method: str) -> tuple[pd.DataFrame, pd.DataFram
     parts = [pace, first.age_gap, changes, own.follow_up, first.age, own.reason]
     subjects = design.split.to_frame("fold").join(parts)
     by_scan = by_scan.join(subjects.filter(["fold", *pace, *CHANGES, "reason"]), on="subject")
-    subjects, by_scan = (table.assign(reason=_reasons(table)) for table in (subjects, by_scan))
+    is_fa = modality_of(design.cohort.recipe).is_fa
+    subjects, by_scan = (table.assign(reason=_reasons(table, is_fa)) for table in (subjects, by_scan))
     subjects = _with_labels(subjects, labels.groupby(scans.subject).first())
     return subjects.rename_axis("subject").reset_index(), _with_labels(by_scan, labels)

@@ -27,6 +27,7 @@ from lne.pipeline.study.results.neighbourhoods import neighbourhood_scores
 from lne.pipeline.study.results.outcome import Outcome
 from lne.pipeline.study.results.paces import Paces
 from lne.pipeline.study.results.report import write_report
+from lne.pipeline.study.results.subjects import subject_tables
 from lne.pipeline.study.run.jobs import jobs_of
 from lne.preprocessing import grid_affine
 
@@ -183,6 +184,17 @@ def test_those_who_take_up_drinking_count_as_drinkers_from_that_visit_on(make_co
     )
     speeds = Outcome(task, design).speeds.set_index("method")
     assert (speeds.subjects["lne"], speeds.difference["lne"]) == (40, pytest.approx(-0.75, abs=0.02))
+
+
+def test_fa_has_paces_though_its_change_table_has_only_verdicts(make_cohort, stored, rng):
+    cohort = make_cohort([2] * 16, age=AGES)
+    verdicts = cohort.scans[["subject"]][::2].assign(session_from="0", session_to="1", interval=1.5)
+    cohort = replace(cohort, recipe="lne fa v3 fast subject", change=verdicts.assign(status="ok"))
+    z = cohort.scans.years.to_numpy()[:, None] + rng.normal(0, 0.01, (32, 8))
+    design, _ = stored(cohort, ["age"], ["lne"], z=lambda *_: z, years={("lne", fold): 1 for fold in "12"})
+    subjects, _ = subject_tables(Paces(design), "lne")
+    np.testing.assert_allclose(subjects.pace, 1, atol=0.05)
+    assert set(subjects.reason) == {"no measured change: FA maps give no volumes"}
 
 
 @pytest.mark.parametrize(("healthy", "unit", "says"), [(0.5, 0.5, "average of dx=a"), (-0.5, 1, "cohort's")])
