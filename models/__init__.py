@@ -1,6 +1,6 @@
 """Networks, losses, clustering and sampling. Tensors in, tensors out."""
 
-from .ageing.axis import MIN_SUBJECTS, Measures, ageing_axis
+from .ageing.axis import MIN_SUBJECTS, RIDGE, Measures, ageing_axis
 from .ageing.regions import intensity_levels, regional_histograms
 from .anatomy.learning import learn_anatomy
 from .anatomy.tissue import Anatomy, anatomy_of, signal_of
@@ -27,6 +27,7 @@ __all__ = [
     "LATENT_SHAPE",
     "LATENT_SIZE",
     "MIN_SUBJECTS",
+    "RIDGE",
     "VOLUME_SHAPE",
     "Anatomy",
     "Autoencoder",

@@ -50,6 +50,15 @@ def _is_number(value: object) -> bool:
     return all(isinstance(each, int | float) for each in values)
 
 
+def arrow_field(z: np.ndarray, pairs: pd.DataFrame, ages: pd.Series) -> Field:
+    """Return some of the `pairs` as arrows in the plane that shows most of z."""
+    pairs = pairs.sample(min(len(pairs), PAIRS_SHOWN), random_state=0)
+    arrows = Arrows(z[pairs["first"]], z[pairs.second], ages.to_numpy()[pairs["first"]])
+    plane = principal_plane([arrows])
+    ends = np.stack([plane.place(arrows.start), plane.place(arrows.end)], 1)
+    return Field(*map(torch.tensor, (plane.centre, plane.axes, ends, arrows.age.round())))
+
+
 class FinalModel:
     """One method's model of the whole cohort, with a linear head for each task.
 
@@ -78,7 +87,7 @@ class FinalModel:
             numbers={name: self._number(task) for name, task in numbers.items()},
             labels={task.name: self._label(task) for task in tasks if task.is_label},
             spread=fit_spread(self.z, design.cohort.scans.subject.map(units)),
-            field=self._field(),
+            field=arrow_field(self.z, design.cohort.pairs, design.cohort.age),
             year=year,
             is_simulated=design.cohort.is_simulated or model.is_simulated,
             reference=reference,
@@ -147,14 +156,6 @@ class FinalModel:
         sessions = self.design.cohort.scans.session.to_numpy()[rows["first"]]
         self.unseen.append(rows.assign(head=head, session=sessions, true=rows.y))
         self.scores.append(f"{score} ({rows.person.nunique()} subjects).")
-
-    def _field(self) -> Field:
-        cohort = self.design.cohort
-        pairs = cohort.pairs.sample(min(len(cohort.pairs), PAIRS_SHOWN), random_state=0)
-        arrows = Arrows(self.z[pairs["first"]], self.z[pairs.second], cohort.age.to_numpy()[pairs["first"]])
-        plane = principal_plane([arrows])
-        ends = np.stack([plane.place(arrows.start), plane.place(arrows.end)], 1)
-        return Field(*map(torch.tensor, (plane.centre, plane.axes, ends, arrows.age.round())))
 
     def _bundle(self) -> dict[str, bytes]:
         """Return the packaged bundle with the model's plain settings. Its own configs would be code."""
