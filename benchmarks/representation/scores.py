@@ -42,6 +42,13 @@ def yearly(values: np.ndarray, years: np.ndarray) -> np.ndarray:
     return (values[:, late] - values[:, early]) / (years[:, late] - years[:, early])[..., None]
 
 
+def trial_changes(trials: pd.DataFrame, z: np.ndarray) -> np.ndarray:
+    """Return the change a year (subjects, futures, D) to each future, from the two baselines in turn."""
+    baselines, futures = by_subject(trials, z, "baseline"), by_subject(trials, z, "future")
+    interval = by_subject(trials, trials.years, "future")
+    return (futures - baselines[:, np.arange(futures.shape[1]) // 2 % 2]) / interval[..., None]
+
+
 def _r2(predictions: list[np.ndarray], true: np.ndarray) -> Score:
     errors = np.square(np.array(predictions) - true).mean((0, 2))
     return lambda who: 1 - errors[who].mean() / true[who].var()
@@ -62,11 +69,8 @@ def scores(series: pd.DataFrame, z: np.ndarray, trials: pd.DataFrame, test_z: np
     )
     dz = yearly(z, years)
 
-    baselines, futures = by_subject(trials, test_z, "baseline"), by_subject(trials, test_z, "future")
-    interval, test_fast, rate = (
-        by_subject(trials, trials[name], "future") for name in ("years", "fast", "rate")
-    )
-    test_dz = (futures - baselines[:, np.arange(futures.shape[1]) // 2 % 2]) / interval[..., None]
+    baselines, test_dz = by_subject(trials, test_z, "baseline"), trial_changes(trials, test_z)
+    test_fast, rate = (by_subject(trials, trials[name], "future") for name in ("fast", "rate"))
     test_age = by_subject(trials, trials.age, "baseline")
 
     rng, groups = np.random.default_rng(0), [np.flatnonzero(fast[:, 0] == group) for group in (0, 1)]

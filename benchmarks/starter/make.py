@@ -1,51 +1,68 @@
-"""Train the starter weights on IXI heads with simulated follow-up, and put them in the packaged bundle.
+"""Train the starter weights on IXI heads, and put them in the packaged bundle.
 
-Usage: python benchmarks/starter.py IXI WORK
+Usage: python benchmarks/starter/make.py DATA WORK [--seeds N]
 
-It is a study whose cohort holds each real head twice: as it is, and as three simulated visits. The two stay
-in one fold. The age head is fitted to the real heads alone, since simulated scans are a little
-blurred, and a typical year is that of the simulated group NC.
+The encoder learns anatomy from the 81 heads that are not set aside, and a decoder then learns to undo it.
+Further seeds are for score.py. The ageing axis comes from simulated follow-up of all 121 heads, and a typical
+year is that of the simulated group NC. The age head is fitted to the real heads, and its interval comes from
+those that were set aside. Whatever is already in WORK is kept.
 """
 
-import sys
+import argparse
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import torch
+from cohorts import home
+from decoder import learn_decoder
+from monai.data import Dataset
 
 from lne.bundles import PACKAGED
+from lne.models import Anatomy, anatomy_of, learn_anatomy
 from lne.pipeline.bundle import CARD
-from lne.pipeline.cohort import DIGEST_COLUMNS, pairs_of, read_source, write_table
-from lne.pipeline.model import Model, paces
-from lne.pipeline.preprocess import preprocess
+from lne.pipeline.dataset import HASHES, VolumeSet, people_in
+from lne.pipeline.model import (
+    COVERAGE,
+    Heads,
+    Model,
+    Number,
+    appearances,
+    as_bytes,
+    paces,
+    read_encoder,
+    write_tensors,
+)
+from lne.pipeline.preprocess import LoadVolumed, preprocess
+from lne.pipeline.runtime import tracked
 from lne.pipeline.simulate import simulate
-from lne.pipeline.study import study
-from lne.pipeline.study.plan.folder import EVERYONE, Place
-from lne.pipeline.study.run.final import UNSEEN_TABLE
+from lne.pipeline.stats import conformal_margin
+from lne.pipeline.study.run.final import LEARNED_WIDENING, arrow_field
+from lne.pipeline.study.run.linear import fit_linear, fit_spread, for_age
+from lne.pipeline.train import PairDataset
+from lne.pipeline.train.axis import with_axis
 
-FOLDS = 4
-# On so few subjects more steps gain nothing that the bench can measure.
-SETTINGS = {"epochs": 1, "batch_size": 16}
+STEPS, HEADS_AT_ONCE, DECODER_STEPS = 900, 6, 300
+FOLDS = 10
 TEXT = """# Model card: the starter weights
 
 **For research, not for diagnosis.** They are used only when you name them:
 `lne predict starter`, `lne train --init starter`.
 
-`models/model.pt` is an encoder of the method `lne`, and `models/heads.pt` its age head. They were trained
-on {count} healthy adults' T1-weighted heads from IXI, aged {youngest:.0f} to {oldest:.0f}, at 2 mm, one
-scan each. **All follow-up was simulated**, so the pace is in years of the simulator's typical ageing, and
-has not been checked against real ageing. `python benchmarks/starter.py IXI WORK` makes them.
+`models/model.pt` is an encoder that has learned, without labels, to measure tissue on simulated scanners.
+`models/heads.pt` is its age head, and `models/decoder.pt` its decoder. They come from {count} healthy adults'
+T1-weighted heads from one 3 T scanner of IXI, aged {youngest:.0f} to {oldest:.0f}, at 2 mm, one scan each.
+**All follow-up was simulated**, so the pace is in years of the simulator's typical ageing, and has not been
+checked against real ageing. `python benchmarks/starter/make.py DATA WORK` makes them.
 
-| On {tested} real heads that neither the encoder nor the head had seen, in {folds} folds | |
-|---|---|
-| Mean absolute error | {error:.1f} years (standard error {standard_error:.1f}) |
-| The same for ridge regression on the voxels | {voxels:.1f} years |
-| The 90 % interval | ± {margin:.1f} years |
-| Heads inside the interval that the other folds gave | {covered:.0f} % |
+On the {tested} heads that the encoder never saw, with the age head cross-validated, the mean absolute error is
+{error:.1f} years (standard error {standard_error:.1f}). They give the 90 % interval of ± {margin:.1f} years,
+which widens on other scanners. Earlier versions of lne were scored on the same heads.
 
-IXI is from three London scanners. Expect a larger error, and a shift, on other scanners, sequences, voxel
-sizes and populations. Compare groups only within one protocol, and prefer a model from a study of your own
-cohort.
+Another scanner adds a shift, which `lne calibrate` removes. The manual's page on accuracy has the errors at
+two other sites. There is no estimate for someone outside the ages above.
 
 ## Credit and licence
 
@@ -55,48 +72,110 @@ Pennsylvania. Like those scans, the files in `models/` are under Creative Common
 """
 
 
-def main(ixi: Path, work: Path) -> None:
-    if not (work / "simulated/cohort.csv").exists():
-        simulate(work / "raw", source=ixi)
-        preprocess(work / "raw", work / "simulated")
-    preprocess(ixi, work / "real")
-    simulated, real = (read_source(work / name).eval("head = subject") for name in ("simulated", "real"))
-    real = real.assign(subject=real.subject + "-real", diagnosis="real", simulated="")
-    columns = ["subject", "session", "image", "years", "age", "diagnosis", "head", "simulated"]
-    write_table(pd.concat([simulated, real])[[*columns, *DIGEST_COLUMNS]], work / "cohort.csv")
-    options = {"reference": "diagnosis=real", "group": "head", "methods": ["lne"], "finetune": False}
-    study(work / "cohort.csv", work / "study", ["age"], folds=FOLDS, settings=SETTINGS, **options)
+def learn(volumes: torch.Tensor, work: Path, seeds: int) -> None:
+    """Write `anatomy-SEED.pt` and `decoder.pt`, from volumes (N, 64, 64, 64)."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    volumes = volumes.to(device)
+    maps = torch.cat([torch.stack(anatomy_of(part), 1) for part in volumes.split(8)])
 
-    model = Model.load(work / "study/model")
-    assert model.heads is not None
-    # The encoder saw the real heads in their simulated visits, so no study may test it on them.
-    seen = model.fingerprints
-    seen = seen | {"training": sorted(seen["training"] + seen["heads"]), "heads": []}
-    scans = read_source(work / "cohort.csv").sort_values("subject", kind="stable", ignore_index=True)
-    subjects = paces(scans, pairs_of(scans), Place(work / "study", EVERYONE, "lne").z()[:, 0], 1.0)
+    def draw(rng: np.random.Generator) -> Anatomy:
+        chosen = maps[rng.integers(len(maps), size=HEADS_AT_ONCE)]
+        return Anatomy(*(chosen.flip(2) if rng.random() < 0.5 else chosen).unbind(1))
+
+    for seed in range(seeds):
+        if not (path := work / f"anatomy-{seed}.pt").exists():
+            encoder, _ = learn_anatomy(
+                draw, STEPS, seed, device, lambda steps: tracked(steps, STEPS, "Anatomy")
+            )
+            write_tensors(encoder.state_dict(), path)
+    if not (path := work / "decoder.pt").exists():
+        write_tensors(
+            learn_decoder(read_encoder(work / "anatomy-0.pt"), volumes, DECODER_STEPS).state_dict(), path
+        )
+
+
+def with_ageing_axis(work: Path, simulated: VolumeSet, real: VolumeSet) -> Model:
+    """Return the first seed's encoder as a model. Its axis saw every head, so no study may test on one."""
+    visits = Dataset(simulated.scans.to_dict("records"), LoadVolumed("image"))
+    pairs = PairDataset(visits)
+    encoder = with_axis(read_encoder(work / "anatomy-0.pt"), pairs, 0)
+    seen = pd.concat([people_in(each.scans.to_dict("records")) for each in (simulated, real)])
+    manifest = {
+        "anatomy_steps": STEPS,
+        "simulated": True,
+        "pair_rules": pairs.rules,
+        "settings": {"recipe": real.recipe, "method": "lne", "seed": 0},
+    }
+    return replace(
+        Model(
+            as_bytes(encoder.state_dict()), manifest, {"training": sorted({*seen[HASHES].to_numpy().flat})}
+        ),
+        licence=Model.load("starter").licence,
+        decoder_state=(work / "decoder.pt").read_bytes(),
+    )
+
+
+def age_head(z: np.ndarray, real: VolumeSet, is_aside: pd.Series) -> tuple[Number, pd.Series]:
+    """Return the head, and its cross-validated errors for the heads that the encoder never saw."""
+    people = real.scans.subject
+    examples = pd.DataFrame({"y": real.scans.age, "person": people, "unit": people})
+    fold, predicted = examples.y.rank(method="first") % FOLDS, pd.Series(np.nan, examples.index)
+    for each in range(FOLDS):
+        predicted[fold == each] = fit_linear(z[fold != each], examples[fold != each], False)(z[fold == each])
+    errors = (predicted - examples.y)[is_aside]
+    head = Number(
+        fit_linear(z, examples, False),
+        conformal_margin(errors, people[is_aside], COVERAGE),
+        *np.polyfit(examples.y, predicted, 1).tolist(),
+        span=examples.y.agg(["min", "max"]).round().tolist(),
+        scanners=fit_spread(appearances(real), people),
+        widening=LEARNED_WIDENING,
+    )
+    return head, errors
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--seeds", type=int, default=1)
+    data, work, seeds = vars(parser.parse_args()).values()
+    real, is_aside = home(data.absolute(), work)
+    learn(real.read(np.flatnonzero(~is_aside))[:, 0], work, seeds)
+    if not (work / "simulated/cohort.csv").exists():
+        simulate(work / "raw", source=data / "ixi")
+        preprocess(work / "raw", work / "simulated")
+        shutil.rmtree(work / "raw")
+    simulated = VolumeSet.of(work / "simulated")
+    model = with_ageing_axis(work, simulated, real)
+
+    visits, z = model.embed_volumes(simulated), model.embed_volumes(real).z.astype(float)
+    scans = simulated.scans
+    subjects = paces(scans, visits.pairs, visits.z[:, 0], 1.0)
     is_healthy = subjects.subject.isin(scans.subject[scans.diagnosis == "NC"])
-    year = subjects.pace[is_healthy].mean() / subjects.pace.mean()
-    heads = replace(model.heads, year=float(year))
-    replace(model, heads=heads, fingerprints=seen).save(PACKAGED)
-    tables = (pd.read_csv(work / "study" / name) for name in (UNSEEN_TABLE, "predictions.csv"))
-    by_model, by_method = (table[table.subject.isin(real.subject)] for table in tables)
-    errors, voxels = (
-        (rows.predicted - rows.true).abs() for rows in (by_model, by_method[by_method.method == "voxels"])
+    age, errors = age_head(for_age(z, model), real, is_aside)
+    heads = Heads(
+        numbers={"age": age},
+        labels={},
+        spread=fit_spread(
+            np.r_[visits.z, z], pd.concat([scans.subject, real.scans.subject], ignore_index=True)
+        ),
+        field=arrow_field(visits.z.astype(float), visits.pairs, scans.age),
+        year=float(subjects.pace[is_healthy].mean() / subjects.pace.mean()),
+        is_simulated=True,
+        reference="diagnosis=NC",
     )
     card = TEXT.format(
-        count=len(real),
-        youngest=real.age.min(),
-        oldest=real.age.max(),
-        folds=FOLDS,
-        tested=len(by_model),
-        error=errors.mean(),
-        standard_error=errors.sem(),
-        voxels=voxels.mean(),
-        margin=heads.numbers["age"].margin,
-        covered=100 * by_model.covered.mean(),
+        count=len(z),
+        youngest=age.span[0],
+        oldest=age.span[1],
+        tested=len(errors),
+        error=errors.abs().mean(),
+        standard_error=errors.abs().sem(),
+        margin=age.margin,
     )
-    (PACKAGED / CARD).write_text(card, encoding="utf-8")
+    replace(model, heads=heads).save(PACKAGED, {CARD: card.encode()})
 
 
 if __name__ == "__main__":
-    main(*(Path(each).absolute() for each in sys.argv[1:]))
+    main()

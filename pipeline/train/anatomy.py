@@ -60,14 +60,15 @@ class AnatomyStage:
 
     def scans(self) -> pd.DataFrame:
         """Return the `image` and the `HASHES` of each scan to learn from. Nobody who validates is in it."""
-        items = self.cohort.first_scans
-        table = people_in(items)
-        table["image"] = [item["image"] for item in items]
-        held_out = table.subject.isin(self.split.validation) | [
-            item.get("held_out") is True for item in items
+        training, validation = self.split.training, self.split.validation
+        items = [
+            *self.cohort.first_scans,
+            *(item for item in self.cohort.items if item["subject"] in validation),
         ]
-        # The split has seen all scans of those with pairs, so its word stands for them.
-        return table[table.subject.isin(self.split.training) | ~table.person.isin(table.person[held_out])]
+        table = people_in(items).assign(image=[item["image"] for item in items])
+        is_marked = pd.Series([bool(item.get("held_out")) for item in items])
+        held_out = table.person[is_marked | table.subject.isin(validation)]
+        return table[table.subject.isin(training) | ~table.person.isin(held_out)]
 
     def run(self, device: torch.device) -> dict[str, Any]:
         """Return the encoder's `weights`, and the `hashes` of the scans that they were learned from."""

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -13,7 +14,8 @@ from lne.bundles import PACKAGED
 from lne.pipeline.bundle import WEIGHTS
 from lne.pipeline.cohort import pairs_of
 from lne.pipeline.dataset import read_volume
-from lne.pipeline.model import Heads, Label, Linear, Model, Number, paces, read_encoder
+from lne.pipeline.model import Heads, Label, Linear, Model, Number, Spread, paces, read_encoder
+from lne.pipeline.model.heads import OWN_SCANNER
 from lne.pipeline.model.predictions import estimates
 from lne.pipeline.stats import conformal_margin
 from lne.pipeline.study.run.linear import fit_linear, fit_spread
@@ -31,25 +33,50 @@ def test_each_column_is_what_its_definition_says(rng):
     spread = fit_spread(rng.normal(size=(60, 1024)), pd.Series(range(60)))
     heads = Heads({"age": age}, {"dx": label}, spread, None, year=0.5, is_simulated=False)
     cohort, pairs = cohort.assign(age=[50, 51, 53, 20, np.nan]), pairs_of(cohort)
-    found = estimates(heads, cohort, z, pairs, paces(cohort, pairs, z[:, 0], heads.year))
-    assert found.brain_age.tolist() == [52, 58, 60, 46, 50]
+    found = estimates(heads, cohort, z, pairs, paces(cohort, pairs, z[:, 0], heads.year), np.zeros((5, 64)))
+    np.testing.assert_equal(found.brain_age.to_numpy(), [52, 58, 60, np.nan, np.nan])
     assert [found.brain_age_low[0], found.brain_age_high[0]] == [46, 58]
-    np.testing.assert_allclose(found.age_gap, [-3, 2.5, 3.5, 6, np.nan])
-    ratio = np.exp([np.mean([3, 4 / 3, 0.5]) - 1] * 3 + [-2, 0])
+    np.testing.assert_allclose(found.age_gap, [-3, 2.5, 3.5, np.nan, np.nan])
+    ratio = np.exp([np.mean([3, 4 / 3, 0.5]) - 1] * 3 + [np.nan] * 2)
     np.testing.assert_allclose(found.probability_dx_AD, 0.2 * ratio / (0.2 * ratio + 0.8))
-    assert [[why.partition(":")[0] for why in each] for each in found.withheld[2:]] == [
+    assert [[why.partition(":")[0] for why in each] for each in found.notes[2:]] == [
         [],
         ["no pace"],
-        ["no pace", "no age gap"],
+        ["no pace"],
     ]
     np.testing.assert_allclose(found.pace, [2 * np.polyfit([0, 1, 3], [1, 4, 5], 1)[0]] * 3 + [np.nan] * 2)
     assert found.cautions.tolist() == [
         [],
         [],
         [],
-        ["the model knows ages from 40 to 80"],
-        ["far from the training data"],
+        ["no estimate: the model knows ages from 40 to 80"],
+        ["no estimate: far from the training data"],
     ]
+
+
+def test_an_interval_widens_with_the_scanners_distance_and_a_child_gets_no_number(rng):
+    z, first = np.zeros((7, 1024)), torch.eye(1024).double()[0]
+    z[:, 0] = [50, 50, 50, 50, 15, 30, 31]
+    cohort = pd.DataFrame({"subject": [*"abcdeff"], "session": [*"1111112"], "years": [0] * 6 + [1]})
+    cohort, pairs = cohort.assign(age=[50, 50, 50, np.nan, np.nan, 9, 10]), pairs_of(cohort)
+    # The distance is the first coordinate.
+    scanners = Spread(torch.zeros(64), torch.ones(64), first[None, :64], torch.tensor([0.5**0.5]), 1.0)
+    appearance = np.outer([1, 4 * OWN_SCANNER, 49 * OWN_SCANNER, 1, 1, 1, 1], first[:64])
+    age = Number(Linear(first, 0), 5, 1, 0, [20, 80], scanners, widening=0.5)
+    spread = replace(fit_spread(rng.normal(size=(60, 1024)), pd.Series(range(60))), limit=np.inf)
+    heads = Heads({"age": age}, {}, spread, None, year=1.0, is_simulated=False)
+    found = estimates(heads, cohort, z, pairs, paces(cohort, pairs, z[:, 0], 1.0), appearance)
+    np.testing.assert_allclose(found.brain_age_high, [55, 60, np.nan, 55, np.nan, np.nan, np.nan], atol=1e-4)
+    assert found.pace.isna().all()
+    reasons = ["; ".join(row.cautions + row.notes) for row in found.itertuples()]
+    for row, words in {
+        1: "widened",
+        2: "too unlike",
+        3: "no age gap",
+        4: "looks younger",
+        5: "no pace: young",
+    }.items():
+        assert words in reasons[row]
 
 
 @pytest.mark.parametrize("subjects", [5, 12, 60])
