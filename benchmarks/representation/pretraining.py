@@ -37,5 +37,5 @@ def pretrain(series: pd.DataFrame, out: Path, seconds: float, settings: dict[str
     series[["subject", "image", "years"]].to_csv(out / "cohort.csv", index=False)
     handlers = [{"_target_": "pretraining.StopAfter", "seconds": seconds}]
     handlers += packaged_config("train.json")["train"]["handlers"]
-    common = {"epochs": 10_000, "batch_size": BATCH_SIZE, "train::handlers": handlers}
+    common = {"epochs": 10_000, "anatomy_steps": 0, "batch_size": BATCH_SIZE, "train::handlers": handlers}
     train(out / "cohort.csv", out / "run", common | settings)

@@ -59,7 +59,7 @@ def test_the_run_has_flat_weights_and_a_page_but_no_ids_or_paths(model, volumes)
 def test_a_killed_run_ends_with_the_weights_of_an_uninterrupted_one(model, volumes, tmp_path):
     command = [sys.executable, "-c", "from lne.pipeline.cli import main; main()", "train", volumes, tmp_path]
     # So many epochs that the kill always comes first; the third is then the last.
-    with subprocess.Popen([*command, *OPTIONS, "--epochs", "99"]) as process:
+    with subprocess.Popen([*command, *OPTIONS, "--epochs", "19"]) as process:
         while process.poll() is None and not (tmp_path / "checkpoints/last.pt").exists():
             time.sleep(0.01)
         process.kill()
