@@ -21,7 +21,7 @@ from decoder import learn_decoder
 from monai.data import Dataset
 
 from lne.bundles import PACKAGED
-from lne.models import Anatomy, anatomy_of, learn_anatomy
+from lne.models import Anatomy, anatomy_of, encode, learn_anatomy
 from lne.pipeline.bundle import CARD
 from lne.pipeline.dataset import HASHES, VolumeSet, people_in
 from lne.pipeline.model import (
@@ -44,7 +44,7 @@ from lne.pipeline.study.run.linear import fit_linear, fit_spread, for_age
 from lne.pipeline.train import PairDataset
 from lne.pipeline.train.axis import with_axis
 
-STEPS, HEADS_AT_ONCE, DECODER_STEPS = 900, 6, 300
+STEPS, HEADS_AT_ONCE, DECODER_STEPS = 1600, 8, 300
 FOLDS = 10
 TEXT = """# Model card: the starter weights
 
@@ -57,9 +57,9 @@ T1-weighted heads from one 3 T scanner of IXI, aged {youngest:.0f} to {oldest:.0
 **All follow-up was simulated**, so the pace is in years of the simulator's typical ageing, and has not been
 checked against real ageing. `python benchmarks/starter/make.py DATA WORK` makes them.
 
-On the {tested} heads that the encoder never saw, with the age head cross-validated, the mean absolute error is
-{error:.1f} years (standard error {standard_error:.1f}). They give the 90 % interval of ± {margin:.1f} years,
-which widens on other scanners. Earlier versions of lne were scored on the same heads.
+On the {tested} heads from which the encoder learned no anatomy, with the age head cross-validated, the mean
+absolute error is {error:.1f} years (standard error {standard_error:.1f}). They give the 90 % interval of
+± {margin:.1f} years, which widens on other scanners. Earlier versions of lne were scored on the same heads.
 
 Another scanner adds a shift, which `lne calibrate` removes. The manual's page on accuracy has the errors at
 two other sites. There is no estimate for someone outside the ages above.
@@ -79,8 +79,7 @@ def learn(volumes: torch.Tensor, work: Path, seeds: int) -> None:
     maps = torch.cat([torch.stack(anatomy_of(part), 1) for part in volumes.split(8)])
 
     def draw(rng: np.random.Generator) -> Anatomy:
-        chosen = maps[rng.integers(len(maps), size=HEADS_AT_ONCE)]
-        return Anatomy(*(chosen.flip(2) if rng.random() < 0.5 else chosen).unbind(1))
+        return Anatomy(*maps[rng.integers(len(maps), size=HEADS_AT_ONCE)].unbind(1))
 
     for seed in range(seeds):
         if not (path := work / f"anatomy-{seed}.pt").exists():
@@ -115,14 +114,21 @@ def with_ageing_axis(work: Path, simulated: VolumeSet, real: VolumeSet) -> Model
     )
 
 
-def age_head(z: np.ndarray, real: VolumeSet, is_aside: pd.Series) -> tuple[Number, pd.Series]:
-    """Return the head, and its cross-validated errors for the heads that the encoder never saw."""
-    people = real.scans.subject
-    examples = pd.DataFrame({"y": real.scans.age, "person": people, "unit": people})
-    fold, predicted = examples.y.rank(method="first") % FOLDS, pd.Series(np.nan, examples.index)
-    for each in range(FOLDS):
-        predicted[fold == each] = fit_linear(z[fold != each], examples[fold != each], False)(z[fold == each])
-    errors = (predicted - examples.y)[is_aside]
+def age_head(model: Model, real: VolumeSet, is_aside: pd.Series) -> tuple[Number, pd.Series]:
+    """Return the head, and its cross-validated errors for the heads that the encoder never saw.
+
+    It is fitted to each head and its mirror image.
+    """
+    people, count = real.scans.subject, len(real.scans)
+    images = real.read(range(count))
+    z = encode(model.encoder, torch.cat([images, images.flip(2)]).__getitem__, range(2 * count))
+    z, examples = for_age(z.double().numpy(), model), pd.DataFrame({"y": real.scans.age, "person": people})
+    examples = pd.concat([examples.assign(unit=people, fold=examples.y.rank(method="first") % FOLDS)] * 2)
+    examples, predicted = examples.reset_index(drop=True), np.zeros(2 * count)
+    for fold in range(FOLDS):
+        held_out = (examples.fold == fold).to_numpy()
+        predicted[held_out] = fit_linear(z[~held_out], examples[~held_out], False)(z[held_out])
+    errors = (predicted[:count] - real.scans.age)[is_aside]
     head = Number(
         fit_linear(z, examples, False),
         conformal_margin(errors, people[is_aside], COVERAGE),
@@ -153,7 +159,7 @@ def main() -> None:
     scans = simulated.scans
     subjects = paces(scans, visits.pairs, visits.z[:, 0], 1.0)
     is_healthy = subjects.subject.isin(scans.subject[scans.diagnosis == "NC"])
-    age, errors = age_head(for_age(z, model), real, is_aside)
+    age, errors = age_head(model, real, is_aside)
     heads = Heads(
         numbers={"age": age},
         labels={},

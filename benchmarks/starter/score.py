@@ -90,8 +90,10 @@ def main() -> None:
         "Regional histograms": lambda images: regional_histograms(images, levels).exp().flatten(1),
         "Tissue by thresholds": lambda images: mirrored(tissue_amounts(anatomy_of(images[:, 0]))),
     }
-    learned = [features_of(read_encoder(path)) for path in sorted(work.glob("anatomy-*.pt"))]
-    ages = {"Learned": np.array([ages_by(each, fitted, plain, tested) for each in learned])}
+    # The baselines average left and right. A learned encoder is not symmetric, so its head sees both.
+    with_mirrors = torch.cat([fitted, fitted.flip(2)]), pd.concat([plain, plain], ignore_index=True)
+    learned = [read_encoder(path).eval().features for path in sorted(work.glob("anatomy-*.pt"))]
+    ages = {"Learned": np.array([ages_by(each, *with_mirrors, tested) for each in learned])}
     for name, measure in baselines.items():
         ages[name] = ages_by(measure, fitted, plain, tested)[None]
         ages[f"{name}, with simulated scanners"] = ages_by(measure, *with_copies, tested)[None]

@@ -21,13 +21,17 @@ class Examples(NamedTuple):
     Attributes:
         volumes: (3 B, 1, 64, 64, 64), z-scored: all on their first scanner, then on their second, and then
             on the first again, a little older or younger.
-        amounts: (B, T), their `tissue_amounts`.
+        amounts: their `tissue_amounts`.
         change: (B, 2), of `log_volumes` at that visit, in units of `TYPICAL_CHANGE`.
     """
 
     volumes: Tensor
     amounts: Tensor
     change: Tensor
+
+    def mirrored(self) -> "Examples":
+        """Return the same with left and right swapped, which costs far less than new examples."""
+        return Examples(self.volumes.flip(2), self.amounts.flip(2), self.change)
 
 
 def examples(heads: Anatomy, rng: np.random.Generator) -> Examples:
@@ -54,4 +58,4 @@ def examples(heads: Anatomy, rng: np.random.Generator) -> Examples:
     signals = torch.cat([earlier_scan, scanned(second, draws, draws), later_scan])
     amounts = tissue_amounts(Anatomy(*((a + b) / 2 for a, b in zip(first, second, strict=True))))
     change = (log_volumes(later) - log_volumes(first)) / signals.new_tensor(TYPICAL_CHANGE)
-    return Examples(functional.instance_norm(signals[:, None]), amounts.flatten(1), change)
+    return Examples(functional.instance_norm(signals[:, None]), amounts, change)

@@ -1,8 +1,7 @@
 """Training the paper's encoder from random weights, so that its features tell tissue and not the scanner."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from .examples import Examples, examples
 from .tissue import CELLS, Anatomy
 
 LEARNING_RATE, WARM_UP_STEPS = 0.005, 60
-SCANNER_WEIGHT, CHANGE_WEIGHT = 1.0, 0.3
+SCANNER_WEIGHT, CHANGE_WEIGHT = 1.0, 0.15
 AMOUNT_SPREAD, FEATURE_SPREAD = 4.0, 16.0
 """The root of the summed variances of the tissue amounts, roughly, and that which the features get."""
 TURN_EVERY, MEMORY = 40, 0.995
@@ -44,11 +43,8 @@ class AnatomyLoss(nn.Module):
     def forward(self, features: Tensor, batch: Examples) -> dict[str, Tensor]:
         """Return the terms. Each is near 1 for features that tell nothing."""
         first, second, later = (features / FEATURE_SPREAD).chunk(3)
-        both = torch.cat([first, second])
-        both, amounts = (
-            both - both.mean(0),
-            (batch.amounts - batch.amounts.mean(0)).repeat(2, 1) / AMOUNT_SPREAD,
-        )
+        both, amounts = torch.cat([first, second]), batch.amounts.flatten(1).repeat(2, 1) / AMOUNT_SPREAD
+        both, amounts = both - both.mean(0), amounts - amounts.mean(0)
         self.products.addmm_(amounts.T, both.detach(), beta=MEMORY)
         return {
             "tissue": (both @ self.rotation.T - amounts).square().sum(1).mean(),
@@ -57,27 +53,23 @@ class AnatomyLoss(nn.Module):
         }
 
 
-@torch.no_grad()
-def _make_mirror_symmetric(blocks: Any) -> None:
-    """Tie the weights, so that a mirrored volume gives mirrored features.
-
-    A hidden channel is the mirror image of the one at the other end of its block, so it can still tell
-    left from right. A channel of the last block is its own.
-    """
-    for block in blocks:
-        outputs = [] if block is blocks[-1] else [0]
-        block.conv.weight.lerp_(block.conv.weight.flip([*outputs, 1, 2]), 0.5)
-        norm = block.norm
-        for values in (block.conv.bias, norm.weight, norm.bias, norm.running_mean, norm.running_var):
-            values.data.lerp_(values.flip(outputs), 0.5)
-
-
 def _features(encoder: Encoder, volumes: Tensor) -> Tensor:
     """On a GPU these are in float16, which is enough for examples that change by years."""
     if not volumes.is_cuda:
         return encoder.features(volumes)
     with torch.autocast("cuda", torch.float16):
         return nn.Sequential(*encoder.blocks)(volumes).flatten(1).float()
+
+
+def _batches(
+    draw_anatomy: Callable[[np.random.Generator], Anatomy], rng: np.random.Generator
+) -> Iterator[Examples]:
+    """Yield each batch, and after the next one its mirror image."""
+    earlier = examples(draw_anatomy(rng), rng)
+    while True:
+        yield (batch := examples(draw_anatomy(rng), rng))
+        yield earlier.mirrored()
+        earlier = batch
 
 
 def learn_anatomy(
@@ -102,18 +94,17 @@ def learn_anatomy(
     optimizer = torch.optim.AdamW(weights, betas=(0.9, 0.99), weight_decay=0.02)
     scaler = torch.GradScaler(device.type, 256.0, enabled=device.type == "cuda")
     rng, history = np.random.default_rng(seed), []
-    _make_mirror_symmetric(encoder.blocks)
+    batches = _batches(draw_anatomy, rng)
     for step in progress(range(steps)):
         share = min((step + 1) / WARM_UP_STEPS, 1) * (1 + math.cos(math.pi * step / steps)) / 2
         optimizer.param_groups[0]["lr"] = LEARNING_RATE * share
-        batch = examples(draw_anatomy(rng), rng)
+        batch = next(batches)
         terms = loss(_features(encoder, batch.volumes), batch)
         optimizer.zero_grad()
         total = terms["tissue"] + SCANNER_WEIGHT * terms["scanner"] + CHANGE_WEIGHT * terms["change"]
         scaler.scale(total).backward()
         scaler.step(optimizer)
         scaler.update()
-        _make_mirror_symmetric(encoder.blocks)
         if step % TURN_EVERY == TURN_EVERY // 2:
             loss.turn()
         history.append({name: term.item() for name, term in terms.items()})

@@ -85,10 +85,8 @@ class AnatomyStage:
 
     def _learn(self, images: np.ndarray, device: torch.device) -> dict[str, torch.Tensor]:
         def draw_anatomy(rng: np.random.Generator) -> Anatomy:
-            volumes = torch.cat([read_volume(image) for image in rng.choice(images, HEADS_AT_ONCE)]).to(
-                device
-            )
-            return anatomy_of(volumes.flip(1) if rng.random() < 0.5 else volumes)
+            volumes = [read_volume(image) for image in rng.choice(images, HEADS_AT_ONCE)]
+            return anatomy_of(torch.cat(volumes).to(device))
 
         shareable_logger.info(
             f"First the encoder learns to ignore the scanner, from {len(images)} subjects. "

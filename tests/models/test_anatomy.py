@@ -5,9 +5,9 @@ import pytest
 import torch
 from scipy import linalg, ndimage
 
-from lne.models import anatomy_of, learn_anatomy
+from lne.models import anatomy_of
 from lne.models.anatomy.cubes import Draws, displaced, places, slope, smoothed
-from lne.models.anatomy.examples import TYPICAL_CHANGE, examples
+from lne.models.anatomy.examples import TYPICAL_CHANGE, Examples, examples
 from lne.models.anatomy.learning import AnatomyLoss
 from lne.models.anatomy.scanners import scanned
 from lne.models.anatomy.tissue import CSF, GREY, WHITE, log_volumes, tissue_amounts
@@ -73,11 +73,9 @@ def test_the_rotation_is_scipys_polar_factor():
     np.testing.assert_allclose(loss.rotation, linalg.polar(loss.products)[0], atol=1e-4)
 
 
-def test_a_mirrored_volume_gives_mirrored_features_after_learning():
-    heads = anatomy_of(torch.cat([phantom(12), phantom(20)]))
-    encoder, history = learn_anatomy(lambda _: heads, 3, 0, CPU)
-    assert len(history) == 3
-    image = torch.randn(1, 1, 64, 64, 64)
-    plain, mirrored = encoder.features(torch.cat([image, image.flip(2)])).view(2, 16, 4, 4, 4)
-    torch.testing.assert_close(mirrored, plain.flip(1), atol=1e-5, rtol=0)
-    assert (plain - plain.flip(1)).abs().max() > 1e-3
+def test_a_mirrored_batch_has_the_mirrored_heads_amounts():
+    heads = anatomy_of(phantom().roll(6, 1))
+    batch = Examples(heads.signal[:, None], tissue_amounts(heads), torch.zeros(1, 2)).mirrored()
+    expected = anatomy_of(phantom().roll(6, 1).flip(1))
+    torch.testing.assert_close(batch.volumes[:, 0], expected.signal, atol=1e-3, rtol=0)
+    torch.testing.assert_close(batch.amounts, tissue_amounts(expected), atol=1e-3, rtol=0)

@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from ....models import LATENT_SHAPE, Head
+from ....models import Head
 from ...model import Linear, Model, Spread
 from ...stats import Regression, Search, example_weights, held_out_by_person, search_penalty
 
@@ -62,14 +62,11 @@ def fit_linear(inputs: np.ndarray, examples: pd.DataFrame, is_label: bool) -> Li
 def for_age(z: np.ndarray, model: Model | None) -> np.ndarray:
     """Return what a head for age is fitted to. Its weights then apply to z itself.
 
-    If the encoder has learned to ignore the scanner, that is z without z0, whose histograms have not,
-    and with left and right averaged.
+    If the encoder has learned to ignore the scanner, z0 is left out, since its histograms have not.
     """
-    if model is None or not model.anatomy_steps:
+    if model is None or not model.anatomy_steps or not model.encoder.axis.is_fitted:
         return z
-    features = z.reshape(len(z), *LATENT_SHAPE).copy()
-    features[:, 0, [0, -1], 0, 0] = 0
-    return (features + features[:, :, ::-1]).reshape(z.shape) / 2
+    return z * (np.arange(z.shape[1]) > 0)
 
 
 def relative_loss(inputs: np.ndarray, examples: pd.DataFrame, is_label: bool) -> float:
