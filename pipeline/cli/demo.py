@@ -18,17 +18,17 @@ from ..study import study
 from ..train import train
 
 KIND = "a demo"
-SUBJECTS = 20
+SUBJECTS = 14
 VISITS = 3
 SPACING = 3.0
 # So small a cohort needs small batches to get enough steps.
-TRAINING = {"epochs": 10, "batch_size": 12}
+TRAINING = {"epochs": 3, "batch_size": 12}
 STUDY: dict[str, Any] = {
     "targets": ["age", "diagnosis=NC,AD"],
     "methods": ["lne", "scratch"],
     "folds": 2,
     "finetune_epochs": 1,
-    "settings": {"epochs": 4, "batch_size": 9},
+    "settings": {"epochs": 1, "batch_size": 9},
 }
 
 
