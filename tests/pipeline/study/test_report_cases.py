@@ -27,6 +27,7 @@ from lne.pipeline.study.results.neighbourhoods import neighbourhood_scores
 from lne.pipeline.study.results.outcome import Outcome
 from lne.pipeline.study.results.paces import Paces
 from lne.pipeline.study.results.report import write_report
+from lne.pipeline.study.results.subjects import subject_tables
 from lne.pipeline.study.run.jobs import jobs_of
 from lne.preprocessing import grid_affine
 
@@ -168,6 +169,34 @@ def test_paces_are_signed_in_years_and_only_of_folds_with_an_axis(make_cohort, s
     assert (design.out / "figures/dx_speeds.svg").exists()
 
 
+def test_those_who_take_up_drinking_count_as_drinkers_from_that_visit_on(make_cohort, stored, rng):
+    drinks = np.tile([False, False, False, False, True, True], 20)
+    cohort = make_cohort([3] * 40, drinking=np.where(drinks, "heavy", "low"), age=rng.uniform(12, 21, 40))
+    # A drinker's second interval has a pace of 0.25, and all others one of 1.
+    position = np.tile([0, 1.5, 3, 0, 1.5, 1.875], 20) + rng.normal(0, 0.01, 120)
+    design, (task,) = stored(
+        cohort,
+        [],
+        ["lne"],
+        visit=["drinking=low,heavy"],
+        z=lambda *_: position[:, None].repeat(8, 1),
+        years={("lne", fold): 1.0 for fold in "12"},
+    )
+    speeds = Outcome(task, design).speeds.set_index("method")
+    assert (speeds.subjects["lne"], speeds.difference["lne"]) == (40, pytest.approx(-0.75, abs=0.02))
+
+
+def test_fa_has_paces_though_its_change_table_has_only_verdicts(make_cohort, stored, rng):
+    cohort = make_cohort([2] * 16, age=AGES)
+    verdicts = cohort.scans[["subject"]][::2].assign(session_from="0", session_to="1", interval=1.5)
+    cohort = replace(cohort, recipe="lne fa v3 fast subject", change=verdicts.assign(status="ok"))
+    z = cohort.scans.years.to_numpy()[:, None] + rng.normal(0, 0.01, (32, 8))
+    design, _ = stored(cohort, ["age"], ["lne"], z=lambda *_: z, years={("lne", fold): 1 for fold in "12"})
+    subjects, _ = subject_tables(Paces(design), "lne")
+    np.testing.assert_allclose(subjects.pace, 1, atol=0.05)
+    assert set(subjects.reason) == {"no measured change: FA maps give no volumes"}
+
+
 @pytest.mark.parametrize(("healthy", "unit", "says"), [(0.5, 0.5, "average of dx=a"), (-0.5, 1, "cohort's")])
 def test_a_reference_group_that_ages_has_a_pace_of_one(make_cohort, stored, rng, healthy, unit, says):
     cohort = make_cohort([2] * 30, dx=["a", "b"] * 15, age=np.arange(30.0))
@@ -233,8 +262,7 @@ def test_brains_are_written_only_if_they_age_like_the_scans_and_stale_files_go_l
         nibabel.Nifti1Image(base + np.float32(age / 200) * ageing, grid_affine()).to_filename(image)
     design, tasks = stored(make_cohort([2] * 8, age=AGES[::2], image=images), ["age"], ["ae"], folds=1)
     decoded = {"all": ages[:, None, None, None] * ageing}
-    monkeypatch.setattr(pictures, "stored_decoder", lambda run: torch.nn.Identity())
-    monkeypatch.setattr(Place, "model", lambda _: Mock(encoder=Encoder()))
+    monkeypatch.setattr(Place, "model", lambda _: Mock(encoder=Encoder(), anatomy_steps=0))
     monkeypatch.setattr(pictures, "synthetic_brains", lambda *_: Brains(ages, decoded))
     monkeypatch.setattr(pictures, "of_task", lambda outcome: [])
     old = [tmp_path / "brains/all_age-99.nii.gz", tmp_path / "figures/dx_speeds.svg"]

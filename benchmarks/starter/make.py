@@ -1,0 +1,181 @@
+"""Train the starter weights on IXI heads, and put them in the packaged bundle.
+
+Usage: python benchmarks/starter/make.py DATA WORK [--seeds N]
+
+The encoder learns anatomy from the 81 heads that are not set aside, and a decoder then learns to undo it.
+Further seeds are for score.py. The ageing axis comes from simulated follow-up of all 121 heads, and a typical
+year is that of the simulated group NC. The age head is fitted to the real heads, and its interval comes from
+those that were set aside. Whatever is already in WORK is kept.
+"""
+
+import argparse
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from cohorts import home
+from decoder import learn_decoder
+from monai.data import Dataset
+
+from lne.bundles import PACKAGED
+from lne.models import Anatomy, anatomy_of, learn_anatomy
+from lne.pipeline.bundle import CARD
+from lne.pipeline.dataset import HASHES, VolumeSet, people_in
+from lne.pipeline.model import (
+    COVERAGE,
+    Heads,
+    Model,
+    Number,
+    appearances,
+    as_bytes,
+    paces,
+    read_encoder,
+    write_tensors,
+)
+from lne.pipeline.preprocess import LoadVolumed, preprocess
+from lne.pipeline.runtime import tracked
+from lne.pipeline.simulate import simulate
+from lne.pipeline.stats import conformal_margin
+from lne.pipeline.study.run.final import LEARNED_WIDENING, arrow_field
+from lne.pipeline.study.run.linear import fit_linear, fit_spread, for_age
+from lne.pipeline.train import PairDataset
+from lne.pipeline.train.axis import with_axis
+
+STEPS, HEADS_AT_ONCE, DECODER_STEPS = 900, 6, 300
+FOLDS = 10
+TEXT = """# Model card: the starter weights
+
+**For research, not for diagnosis.** They are used only when you name them:
+`lne predict starter`, `lne train --init starter`.
+
+`models/model.pt` is an encoder that has learned, without labels, to measure tissue on simulated scanners.
+`models/heads.pt` is its age head, and `models/decoder.pt` its decoder. They come from {count} healthy adults'
+T1-weighted heads from one 3 T scanner of IXI, aged {youngest:.0f} to {oldest:.0f}, at 2 mm, one scan each.
+**All follow-up was simulated**, so the pace is in years of the simulator's typical ageing, and has not been
+checked against real ageing. `python benchmarks/starter/make.py DATA WORK` makes them.
+
+On the {tested} heads that the encoder never saw, with the age head cross-validated, the mean absolute error is
+{error:.1f} years (standard error {standard_error:.1f}). They give the 90 % interval of ± {margin:.1f} years,
+which widens on other scanners. Earlier versions of lne were scored on the same heads.
+
+Another scanner adds a shift, which `lne calibrate` removes. The manual's page on accuracy has the errors at
+two other sites. There is no estimate for someone outside the ages above.
+
+## Credit and licence
+
+The scans are from the IXI dataset (brain-development.org/ixi-dataset), downsampled by CBICA, University of
+Pennsylvania. Like those scans, the files in `models/` are under Creative Commons Attribution-ShareAlike 3.0
+(CC BY-SA 3.0): credit IXI, and share weights that you train from them under the same licence.
+"""
+
+
+def learn(volumes: torch.Tensor, work: Path, seeds: int) -> None:
+    """Write `anatomy-SEED.pt` and `decoder.pt`, from volumes (N, 64, 64, 64)."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    volumes = volumes.to(device)
+    maps = torch.cat([torch.stack(anatomy_of(part), 1) for part in volumes.split(8)])
+
+    def draw(rng: np.random.Generator) -> Anatomy:
+        chosen = maps[rng.integers(len(maps), size=HEADS_AT_ONCE)]
+        return Anatomy(*(chosen.flip(2) if rng.random() < 0.5 else chosen).unbind(1))
+
+    for seed in range(seeds):
+        if not (path := work / f"anatomy-{seed}.pt").exists():
+            encoder, _ = learn_anatomy(
+                draw, STEPS, seed, device, lambda steps: tracked(steps, STEPS, "Anatomy")
+            )
+            write_tensors(encoder.state_dict(), path)
+    if not (path := work / "decoder.pt").exists():
+        write_tensors(
+            learn_decoder(read_encoder(work / "anatomy-0.pt"), volumes, DECODER_STEPS).state_dict(), path
+        )
+
+
+def with_ageing_axis(work: Path, simulated: VolumeSet, real: VolumeSet) -> Model:
+    """Return the first seed's encoder as a model. Its axis saw every head, so no study may test on one."""
+    visits = Dataset(simulated.scans.to_dict("records"), LoadVolumed("image"))
+    pairs = PairDataset(visits)
+    encoder = with_axis(read_encoder(work / "anatomy-0.pt"), pairs, 0)
+    seen = pd.concat([people_in(each.scans.to_dict("records")) for each in (simulated, real)])
+    manifest = {
+        "anatomy_steps": STEPS,
+        "simulated": True,
+        "pair_rules": pairs.rules,
+        "settings": {"recipe": real.recipe, "method": "lne", "seed": 0},
+    }
+    return replace(
+        Model(
+            as_bytes(encoder.state_dict()), manifest, {"training": sorted({*seen[HASHES].to_numpy().flat})}
+        ),
+        licence=Model.load("starter").licence,
+        decoder_state=(work / "decoder.pt").read_bytes(),
+    )
+
+
+def age_head(z: np.ndarray, real: VolumeSet, is_aside: pd.Series) -> tuple[Number, pd.Series]:
+    """Return the head, and its cross-validated errors for the heads that the encoder never saw."""
+    people = real.scans.subject
+    examples = pd.DataFrame({"y": real.scans.age, "person": people, "unit": people})
+    fold, predicted = examples.y.rank(method="first") % FOLDS, pd.Series(np.nan, examples.index)
+    for each in range(FOLDS):
+        predicted[fold == each] = fit_linear(z[fold != each], examples[fold != each], False)(z[fold == each])
+    errors = (predicted - examples.y)[is_aside]
+    head = Number(
+        fit_linear(z, examples, False),
+        conformal_margin(errors, people[is_aside], COVERAGE),
+        *np.polyfit(examples.y, predicted, 1).tolist(),
+        span=examples.y.agg(["min", "max"]).round().tolist(),
+        scanners=fit_spread(appearances(real), people),
+        widening=LEARNED_WIDENING,
+    )
+    return head, errors
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--seeds", type=int, default=1)
+    data, work, seeds = vars(parser.parse_args()).values()
+    real, is_aside = home(data.absolute(), work)
+    learn(real.read(np.flatnonzero(~is_aside))[:, 0], work, seeds)
+    if not (work / "simulated/cohort.csv").exists():
+        simulate(work / "raw", source=data / "ixi")
+        preprocess(work / "raw", work / "simulated")
+        shutil.rmtree(work / "raw")
+    simulated = VolumeSet.of(work / "simulated")
+    model = with_ageing_axis(work, simulated, real)
+
+    visits, z = model.embed_volumes(simulated), model.embed_volumes(real).z.astype(float)
+    scans = simulated.scans
+    subjects = paces(scans, visits.pairs, visits.z[:, 0], 1.0)
+    is_healthy = subjects.subject.isin(scans.subject[scans.diagnosis == "NC"])
+    age, errors = age_head(for_age(z, model), real, is_aside)
+    heads = Heads(
+        numbers={"age": age},
+        labels={},
+        spread=fit_spread(
+            np.r_[visits.z, z], pd.concat([scans.subject, real.scans.subject], ignore_index=True)
+        ),
+        field=arrow_field(visits.z.astype(float), visits.pairs, scans.age),
+        year=float(subjects.pace[is_healthy].mean() / subjects.pace.mean()),
+        is_simulated=True,
+        reference="diagnosis=NC",
+    )
+    card = TEXT.format(
+        count=len(z),
+        youngest=age.span[0],
+        oldest=age.span[1],
+        tested=len(errors),
+        error=errors.abs().mean(),
+        standard_error=errors.abs().sem(),
+        margin=age.margin,
+    )
+    replace(model, heads=heads).save(PACKAGED, {CARD: card.encode()})
+
+
+if __name__ == "__main__":
+    main()
