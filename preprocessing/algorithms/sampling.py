@@ -46,7 +46,7 @@ def _filtered(voxels: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
         result = result.new_empty(*result.shape[1:], matrix.shape[1])
         for start in range(0, matrix.shape[1], COLUMNS_AT_ONCE):
             columns = slice(start, start + COLUMNS_AT_ONCE)
-            used = matrix[:, columns].any(axis=1)
+            used = np.abs(matrix[:, columns]).sum(axis=1) > 0
             band = slice(int(used.argmax()), len(used) - int(used[::-1].argmax()))
             torch.mm(lines[:, band], weights[band, columns], out=result.flatten(0, 1)[:, columns])
     return result.to(source.dtype).cpu().numpy()

@@ -49,13 +49,12 @@ def passes_left(job: Job, settings: Settings) -> Costs:
     pretraining, runs = 0.0, int(job.lacks_z)
     if epochs := job.epochs_left():
         pairs, scans = len(job.pairs), _scans_in(job.pairs)
-        parted = 1 - min(settings["batch_size"] / pairs, 1)
+        parted: float = 1 - min(settings["batch_size"] / pairs, 1)
         if settings.method(job.place.method).sampler is ClusterBatchSampler:
             parted *= PARTED_BY_CLUSTERS
         pretraining, runs = epochs * (scans + parted * (2 * pairs - scans)), max(len(job.candidates), 1)
     tuned = [task.examples[sides != TEST] for task, sides, kind in job.missing_heads() if kind == FINETUNED]
-    finetuning = job.finetune_epochs * sum(map(_scans_in, tuned))
-    finetuning += _anatomy_left(job, settings)
+    finetuning = job.finetune_epochs * sum(map(_scans_in, tuned)) + _anatomy_left(job, settings)
     return Costs(pretraining, finetuning, runs * ENCODINGS_PER_RUN * len(job.images))
 
 
