@@ -12,6 +12,6 @@ __version__ = version("lne-mri")
 # from running, at each of a step's thousands of operations. GNU's OpenMP, LLVM's and OpenBLAS read these when
 # they load.
 if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "300")
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     os.environ.setdefault("KMP_BLOCKTIME", "0")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
