@@ -178,8 +178,10 @@ class Heads:
 
 
 def _number(stored: dict[str, Any]) -> Number:
-    scanners = stored.get("scanners")
-    return Number(**_linear(stored, "linear") | {"scanners": scanners and Spread(**scanners)})
+    fields = _linear(stored, "linear")
+    if stored.get("scanners"):
+        fields["scanners"] = Spread(**stored["scanners"])
+    return Number(**fields)
 
 
 def _linear(stored: dict[str, Any], *names: str) -> dict[str, Any]:

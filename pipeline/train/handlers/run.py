@@ -82,7 +82,7 @@ class RunHandler:
 
     def _take_first_weights(self, engine: Any) -> None:
         network, stage = engine.network, self.anatomy
-        if self.init and self.init.decoder_state and hasattr(network, "decoder"):
+        if self.init and self.init.decoder_state and self.init.decoder and hasattr(network, "decoder"):
             network.decoder.load_state_dict(self.init.decoder.state_dict())
         if stage is not None and stage.steps:
             result = on_first_rank(lambda: stage.run(engine.state.device))
