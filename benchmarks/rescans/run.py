@@ -1,6 +1,6 @@
 """Pace and measured change for real heads that are scanned twice by simulation, and for real rescans.
 
-Usage: python benchmarks/rescans/run.py DATA [--heads N] [--syn mattes|CC]
+Usage: python benchmarks/rescans/run.py DATA [--heads N] [--syn mattes|CC|none]
 
 Beside the starter's pace stands that of the same visits when they are only aligned and have one bias field.
 Beside the deformation stand a boundary shift integral and, for some pairs, ANTs' SyN. Each has one thread.
@@ -87,7 +87,7 @@ def score(visits: list[Visit], metric: str | None) -> dict[str, float]:
 
 
 def simulated_pairs(
-    path: Path, seed: int, kinds: dict[str, Difference], suffix: str, metric: str
+    path: Path, seed: int, kinds: dict[str, Difference], suffix: str, metric: str | None
 ) -> list[dict]:
     head, rng = real_head(path), np.random.default_rng(seed)
     ordinary = [Difference(Protocol.draw(rng), Protocol.draw(rng)) for _ in range(ORDINARY_PAIRS)]
@@ -139,9 +139,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--heads", type=int, default=6)
-    parser.add_argument("--syn", choices=["mattes", "CC"], default="mattes", help="SyN's measure of likeness")
+    parser.add_argument(
+        "--syn", choices=["mattes", "CC", "none"], default="mattes", help="SyN's measure of likeness"
+    )
     data, count, metric = vars(parser.parse_args()).values()
-    data = data.absolute()
+    data, metric = data.absolute(), None if metric == "none" else metric
     images = pd.read_csv(data / "ixi/cohort.csv").sort_values("age", ignore_index=True).image
     images = images.drop(TUNING_RANKS)
     images = images.iloc[np.linspace(2, len(images) - 6, count).astype(int)]
@@ -152,9 +154,9 @@ def main() -> None:
     pairs = pd.DataFrame(rows)
     print(pairs.groupby("kind", sort=False).apply(summary).round(2).to_string())
     print(summary(pairs[pairs["true brain"] == 0]).round(2).to_frame("all unchanged").T.to_string())
-    print(
-        pairs.dropna(subset="SyN seconds").groupby("kind", sort=False).apply(beside_syn).round(2).to_string()
-    )
+    if metric:
+        with_syn = pairs.dropna(subset="SyN seconds")
+        print(with_syn.groupby("kind", sort=False).apply(beside_syn).round(2).to_string())
     real = {
         kind: score([Recipe().prepare(read_scan(data / name)) for name in names], metric)
         for kind, names in REAL_PAIRS.items()

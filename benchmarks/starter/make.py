@@ -19,6 +19,7 @@ import torch
 from cohorts import home
 from decoder import learn_decoder
 from monai.data import Dataset
+from ridge import fit_age
 
 from lne.bundles import PACKAGED
 from lne.models import Anatomy, anatomy_of, encode, learn_anatomy
@@ -40,11 +41,11 @@ from lne.pipeline.runtime import tracked
 from lne.pipeline.simulate import simulate
 from lne.pipeline.stats import conformal_margin
 from lne.pipeline.study.run.final import LEARNED_WIDENING, arrow_field
-from lne.pipeline.study.run.linear import fit_linear, fit_spread, for_age
+from lne.pipeline.study.run.linear import fit_spread, for_age
 from lne.pipeline.train import PairDataset
 from lne.pipeline.train.axis import with_axis
 
-STEPS, HEADS_AT_ONCE, DECODER_STEPS = 1600, 8, 300
+STEPS, HEADS_AT_ONCE, DECODER_STEPS = 2600, 16, 800
 FOLDS = 10
 TEXT = """# Model card: the starter weights
 
@@ -127,10 +128,10 @@ def age_head(model: Model, real: VolumeSet, is_aside: pd.Series) -> tuple[Number
     examples, predicted = examples.reset_index(drop=True), np.zeros(2 * count)
     for fold in range(FOLDS):
         held_out = (examples.fold == fold).to_numpy()
-        predicted[held_out] = fit_linear(z[~held_out], examples[~held_out], False)(z[held_out])
+        predicted[held_out] = fit_age(z[~held_out], examples[~held_out])(z[held_out])
     errors = (predicted[:count] - real.scans.age)[is_aside]
     head = Number(
-        fit_linear(z, examples, False),
+        fit_age(z, examples),
         conformal_margin(errors, people[is_aside], COVERAGE),
         *np.polyfit(examples.y, predicted, 1).tolist(),
         span=examples.y.agg(["min", "max"]).round().tolist(),

@@ -2,8 +2,9 @@
 
 Usage: python benchmarks/starter/score.py DATA WORK [--tuning]
 
-WORK is that of make.py, and each of its `anatomy-*.pt` is a seed. Every row's head is fitted to the 81 IXI
-heads that are not set aside. Only the packaged starter's own, at the end, was fitted to all.
+WORK is that of make.py, and each of its `anatomy-*.pt` is a seed. Any other encoder's weights in
+WORK/others get a row of their own. Every row's head is fitted to the 81 IXI heads that are not set aside.
+Only the packaged starter's own, at the end, was fitted to all.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 import torch
 from cohorts import home, other_sites, varied
+from ridge import fit_age
 from torch import Tensor
 from torch.nn import functional
 from torch.optim.swa_utils import update_bn
@@ -24,7 +26,6 @@ from lne.models.anatomy.cubes import Draws
 from lne.models.anatomy.scanners import scanned
 from lne.models.anatomy.tissue import tissue_amounts
 from lne.pipeline.model import Model, Predictions, read_encoder
-from lne.pipeline.study.run.linear import fit_linear
 from lne.preprocessing import T1W
 
 COPIES, RESAMPLES, ADULT = 4, 2000, 18
@@ -54,7 +55,7 @@ def ages_by(measure: Measure, fitted: Tensor, examples: pd.DataFrame, tested: Te
     values, vectors = torch.linalg.eigh(rows @ rows.T)
     rotation = torch.linalg.qr(torch.randn(len(rows), len(rows)).double()).Q
     rows = (vectors * values.clamp(min=0).sqrt() @ rotation).numpy()
-    return fit_linear(rows[: len(fitted)], examples, False)(rows[len(fitted) :])
+    return fit_age(rows[: len(fitted)], examples)(rows[len(fitted) :])
 
 
 def main() -> None:
@@ -94,6 +95,8 @@ def main() -> None:
     with_mirrors = torch.cat([fitted, fitted.flip(2)]), pd.concat([plain, plain], ignore_index=True)
     learned = [read_encoder(path).eval().features for path in sorted(work.glob("anatomy-*.pt"))]
     ages = {"Learned": np.array([ages_by(each, *with_mirrors, tested) for each in learned])}
+    for path in work.glob("others/*.pt"):
+        ages[path.stem] = ages_by(read_encoder(path).eval().features, *with_mirrors, tested)[None]
     for name, measure in baselines.items():
         ages[name] = ages_by(measure, fitted, plain, tested)[None]
         ages[f"{name}, with simulated scanners"] = ages_by(measure, *with_copies, tested)[None]

@@ -14,6 +14,8 @@ from .scanner import appearances
 CHANGES = [f"{region}_change{end}" for region in ("brain", "ventricle") for end in ("", "_low", "_high")]
 NOTABLY_WIDER = 1.15
 ADULT = 18
+LIKE_A_CHILD = 25
+"""A model of adults gives a child a brain age of up to about this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,10 +102,11 @@ def estimates(
 
 
 def _age_doubts(head: Number, table: pd.DataFrame) -> dict[str, pd.Series]:
-    """A child whose age is not given shows only by an estimate below all ages that the model knows."""
+    """Return the reasons why an age is, or may be, outside those that the head knows."""
     knows = f"the model knows ages from {head.span[0]:.0f} to {head.span[1]:.0f}"
-    looks_younger = table.age.isna() & (table.brain_age < head.span[0])
-    return {knows: head.is_outside(table.age), f"{knows}, and this brain looks younger": looks_younger}
+    lowest = head.span[0] if head.span[0] < ADULT else max(head.span[0], LIKE_A_CHILD)
+    may_be_younger = table.age.isna() & (table.brain_age < lowest)
+    return {knows: head.is_outside(table.age), f"{knows}, and this may be less: give the age": may_be_younger}
 
 
 def _probability(label: Label, scans: pd.DataFrame, pairs: pd.DataFrame, z: np.ndarray) -> np.ndarray:

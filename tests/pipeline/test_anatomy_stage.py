@@ -33,8 +33,8 @@ def calls(monkeypatch):
 
 
 def test_only_a_long_run_has_it_by_default_and_a_studys_pilots_inherit_that():
-    assert [build_parts("train.json", each, "anatomy_steps")[0] for each in ({}, {"epochs": 19})] == [1000, 0]
-    assert Settings({}, None).for_method("lne")["anatomy_steps"] == 1000
+    assert [build_parts("train.json", each, "anatomy_steps")[0] for each in ({}, {"epochs": 19})] == [1600, 0]
+    assert Settings({}, None).for_method("lne")["anatomy_steps"] == 1600
     with pytest.raises(RefusalError, match="anatomy_steps"):
         Settings({"anatomy_steps": 0.5}, None)
 

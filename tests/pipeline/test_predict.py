@@ -56,7 +56,7 @@ def test_each_column_is_what_its_definition_says(rng):
 
 def test_an_interval_widens_with_the_scanners_distance_and_a_child_gets_no_number(rng):
     z, first = np.zeros((7, 1024)), torch.eye(1024).double()[0]
-    z[:, 0] = [50, 50, 50, 50, 15, 30, 31]
+    z[:, 0] = [50, 50, 50, 50, 23, 30, 31]
     cohort = pd.DataFrame({"subject": [*"abcdeff"], "session": [*"1111112"], "years": [0] * 6 + [1]})
     cohort, pairs = cohort.assign(age=[50, 50, 50, np.nan, np.nan, 9, 10]), pairs_of(cohort)
     # The distance is the first coordinate.
@@ -73,7 +73,7 @@ def test_an_interval_widens_with_the_scanners_distance_and_a_child_gets_no_numbe
         1: "widened",
         2: "too unlike",
         3: "no age gap",
-        4: "looks younger",
+        4: "give the age",
         5: "no pace: young",
     }.items():
         assert words in reasons[row]

@@ -39,7 +39,7 @@ from ..plan.tasks import Task
 from .linear import fit_linear, fit_spread, for_age
 
 UNSEEN_TABLE = "tables/final_model.csv"
-WIDENING, LEARNED_WIDENING = 1.5, 0.5
+WIDENING, LEARNED_WIDENING = 1.5, 0.3
 """A `Number`'s, without and with an encoder that ignores the scanner. They were chosen on two other sites."""
 SCANS_FOR_SCANNERS = 2000
 

@@ -1,0 +1,16 @@
+"""The age head that the starter and all its baselines get."""
+
+import numpy as np
+import pandas as pd
+
+from lne.pipeline.model import Linear
+from lne.pipeline.study.run.linear import fit_linear
+
+STRETCH = 1.15
+"""A regression leans towards its own cohort's mean age, which says nothing about another site's people. This
+takes back half of that lean."""
+
+
+def fit_age(features: np.ndarray, examples: pd.DataFrame) -> Linear:
+    linear, mean = fit_linear(features, examples, False), float(examples.y.mean())
+    return Linear(STRETCH * linear.weight, mean + STRETCH * (linear.bias - mean))
