@@ -17,6 +17,9 @@ from ..summary import write_summary
 from .folder import RunFolder
 from .log import MetricsLog
 
+LEARNED_STIFFNESS = 100
+"""With the anchor that suits the histogram start, a few epochs undo much of what was learned of scanners."""
+
 
 class RunHandler:
     """Keep a `SupervisedTrainer`'s run in `folder`, going on from the checkpoint there if there is one.
@@ -87,9 +90,9 @@ class RunHandler:
         if stage is not None and stage.steps:
             result = on_first_rank(lambda: stage.run(engine.state.device))
             network.encoder.load_state_dict(result["weights"])
-            if hasattr(network, "anchor"):
-                network.anchor.reset()
             self.learned = {"steps": stage.steps, "hashes": result["hashes"]}
+        if hasattr(network, "anchor") and (self.learned or network.encoder.has_fixed_norms):
+            network.anchor.reset(LEARNED_STIFFNESS)
 
     def _checkpoint(self, engine: Any) -> None:
         # MONAI's CheckpointSaver has another layout than stored runs, and needs a state_dict of every part.
