@@ -98,13 +98,15 @@ def with_ageing_axis(work: Path, simulated: VolumeSet, real: VolumeSet) -> Model
     """Return the first seed's encoder as a model. Its axis saw every head, so no study may test on one."""
     visits = Dataset(simulated.scans.to_dict("records"), LoadVolumed("image"))
     pairs = PairDataset(visits)
-    encoder = with_axis(read_encoder(work / "anatomy-0.pt"), pairs, 0)
+    encoder = read_encoder(work / "anatomy-0.pt")
+    encoder.has_fixed_norms = True
+    encoder = with_axis(encoder, pairs, 0)
     seen = pd.concat([people_in(each.scans.to_dict("records")) for each in (simulated, real)])
     manifest = {
         "anatomy_steps": STEPS,
         "simulated": True,
         "pair_rules": pairs.rules,
-        "settings": {"recipe": real.recipe, "method": "lne", "seed": 0},
+        "settings": {"recipe": real.recipe, "method": "lne", "seed": 0, "batch_size": HEADS_AT_ONCE},
     }
     return replace(
         Model(

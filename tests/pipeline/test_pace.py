@@ -35,7 +35,10 @@ def test_unseen_subjects_age_a_year_a_year_and_twice_that_if_their_visits_are_tw
 def test_a_model_without_an_axis_gives_no_pace_and_says_so(lne, model, volumes, tmp_path):
     status, _, errors = lne("embed", model, volumes, tmp_path / "z")
     assert (status, "no ageing axis" in errors, (tmp_path / "z/pace.csv").exists()) == (0, True, False)
-    heads = replace(Model.load("starter").heads, year=None)
+    heads = Model.load("starter").heads
+    # These heads are another encoder's, for which every scan would be far from the training data.
+    age, spread = replace(heads.age, scanners=None), replace(heads.spread, limit=float("inf"))
+    heads = replace(heads, year=None, numbers={"age": age}, spread=spread)
     replace(Model.load(model), heads=heads).save(tmp_path / "m")
     found = predict(tmp_path / "m", volumes, tmp_path / "out")
     assert found.brain_age.notna().all()

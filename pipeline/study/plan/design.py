@@ -111,11 +111,11 @@ class Design:
         write_json(self.out / FOLDS / f"{pretrained_name(model)}.json", unit)
 
     def model(self, fold: str, method: str) -> Model | None:
-        """Load a method's model. A pretrained one is kept only if it is the final model."""
-        if not method.startswith(PRETRAINED):
-            return self.place(fold, method).model()
-        is_kept = method == self.lead and (self.out / MODEL / WEIGHTS).exists()
-        return Model.load(self.out / MODEL) if is_kept else None
+        """Load a method's model, if there is one. A pretrained one is kept only as the final model."""
+        if method.startswith(PRETRAINED) and method != self.lead:
+            return None
+        folder = self.out / MODEL if method.startswith(PRETRAINED) else self.place(fold, method).run
+        return Model.load(folder) if (folder / WEIGHTS).exists() else None
 
     def _own_unit(self, fold: str, method: str) -> Unit:
         if not method.startswith(PRETRAINED):

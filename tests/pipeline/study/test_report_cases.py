@@ -15,7 +15,7 @@ from scipy import stats
 from lne.models import Encoder
 from lne.pipeline.model import NO_AXIS, write_tensors
 from lne.pipeline.study.plan.design import Design
-from lne.pipeline.study.plan.folder import CONTROLS, Place
+from lne.pipeline.study.plan.folder import CONTROLS
 from lne.pipeline.study.plan.settings import Settings
 from lne.pipeline.study.plan.splits import draw_split, units_of
 from lne.pipeline.study.plan.targets import parse_targets
@@ -262,7 +262,7 @@ def test_brains_are_written_only_if_they_age_like_the_scans_and_stale_files_go_l
         nibabel.Nifti1Image(base + np.float32(age / 200) * ageing, grid_affine()).to_filename(image)
     design, tasks = stored(make_cohort([2] * 8, age=AGES[::2], image=images), ["age"], ["ae"], folds=1)
     decoded = {"all": ages[:, None, None, None] * ageing}
-    monkeypatch.setattr(Place, "model", lambda _: Mock(encoder=Encoder(), anatomy_steps=0))
+    monkeypatch.setattr(Design, "model", lambda *_: Mock(encoder=Encoder(), anatomy_steps=0))
     monkeypatch.setattr(pictures, "synthetic_brains", lambda *_: Brains(ages, decoded))
     monkeypatch.setattr(pictures, "of_task", lambda outcome: [])
     old = [tmp_path / "brains/all_age-99.nii.gz", tmp_path / "figures/dx_speeds.svg"]
