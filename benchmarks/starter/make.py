@@ -84,9 +84,7 @@ def learn(volumes: torch.Tensor, work: Path, seeds: int) -> None:
 
     for seed in range(seeds):
         if not (path := work / f"anatomy-{seed}.pt").exists():
-            encoder, _ = learn_anatomy(
-                draw, STEPS, seed, device, lambda steps: tracked(steps, STEPS, "Anatomy")
-            )
+            encoder = learn_anatomy(draw, STEPS, seed, device, lambda steps: tracked(steps, STEPS, "Anatomy"))
             write_tensors(encoder.state_dict(), path)
     if not (path := work / "decoder.pt").exists():
         write_tensors(

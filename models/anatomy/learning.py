@@ -78,8 +78,8 @@ def learn_anatomy(
     seed: int,
     device: torch.device,
     progress: Callable[[range], Iterable[int]] = iter,
-) -> tuple[Encoder, list[dict[str, float]]]:
-    """Return a new encoder on the CPU, and each step's loss terms.
+) -> Encoder:
+    """Return a new encoder on the CPU.
 
     Args:
         draw_anatomy: gives a step's heads, two or more, on the `device`.
@@ -93,8 +93,7 @@ def learn_anatomy(
     weights = [*encoder.parameters(), *loss.parameters()]
     optimizer = torch.optim.AdamW(weights, betas=(0.9, 0.99), weight_decay=0.02)
     scaler = torch.GradScaler(device.type, 256.0, enabled=device.type == "cuda")
-    rng, history = np.random.default_rng(seed), []
-    batches = _batches(draw_anatomy, rng)
+    batches = _batches(draw_anatomy, np.random.default_rng(seed))
     for step in progress(range(steps)):
         share = min((step + 1) / WARM_UP_STEPS, 1) * (1 + math.cos(math.pi * step / steps)) / 2
         optimizer.param_groups[0]["lr"] = LEARNING_RATE * share
@@ -107,5 +106,4 @@ def learn_anatomy(
         scaler.update()
         if step % TURN_EVERY == TURN_EVERY // 2:
             loss.turn()
-        history.append({name: term.item() for name, term in terms.items()})
-    return encoder.to("cpu", memory_format=torch.contiguous_format).eval(), history  # type: ignore[call-overload]
+    return encoder.to("cpu", memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]

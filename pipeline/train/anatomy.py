@@ -93,4 +93,4 @@ class AnatomyStage:
             "The setting anatomy_steps=0 leaves that out."
         )
         progress = partial(tracked, total=self.steps, description="Learning anatomy")
-        return learn_anatomy(draw_anatomy, self.steps, self.seed, device, progress)[0].state_dict()
+        return learn_anatomy(draw_anatomy, self.steps, self.seed, device, progress).state_dict()
