@@ -2,7 +2,8 @@
 
 from .ageing.axis import MIN_SUBJECTS, RIDGE, Measures, ageing_axis
 from .ageing.regions import intensity_levels, regional_histograms
-from .anatomy.learning import learn_anatomy
+from .anatomy.learning import NEW_HEADS, learn_anatomy
+from .anatomy.network import TissueNetwork
 from .anatomy.tissue import Anatomy, anatomy_of, signal_of
 from .autoencoder import Autoencoder, Encoded, LNELoss
 from .clustering import Clustering, cluster, cluster_counts, cluster_pairs
@@ -17,7 +18,7 @@ from .metrics import (
     revised_variance_ratio,
     silhouette_coefficient,
 )
-from .networks import LATENT_SHAPE, LATENT_SIZE, VOLUME_SHAPE, Decoder, Encoder
+from .networks import LATENT_SHAPE, LATENT_SIZE, TISSUE_WEIGHTS, VOLUME_SHAPE, Decoder, Encoder
 from .objective import Method, Objective, Pairs
 from .precision import full_precision
 from .sampler import ClusterBatchSampler, PairSampler, RandomBatchSampler
@@ -27,7 +28,9 @@ __all__ = [
     "LATENT_SHAPE",
     "LATENT_SIZE",
     "MIN_SUBJECTS",
+    "NEW_HEADS",
     "RIDGE",
+    "TISSUE_WEIGHTS",
     "VOLUME_SHAPE",
     "Anatomy",
     "Autoencoder",
@@ -46,6 +49,7 @@ __all__ = [
     "ProgressionLoss",
     "ProtoNCELoss",
     "RandomBatchSampler",
+    "TissueNetwork",
     "ageing_axis",
     "anatomy_of",
     "build_method",

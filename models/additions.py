@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from .ageing.anchor import Anchor
 from .ageing.histogram_start import FIXED_BLOCKS, start_from_histograms
+from .anatomy.network import TissueNetwork
 from .networks import Encoder
 from .objective import Method, not_negative
 
@@ -20,10 +21,13 @@ def with_additions(
 ) -> Method:
     """Build a method with the additions that are on. A `pretrained` encoder keeps its weights.
 
-    The histogram start, and so its anchor, are for the paper's blocks alone.
+    The histogram start, and so its anchor, are for the paper's blocks alone. A `TissueNetwork` counts as
+    such a start.
     """
-    histogram_start = histogram_start and encoder.network is None
-    if histogram_start and pretrained:
+    histogram_start = histogram_start and (encoder.network is None or encoder.measures_tissue)
+    if histogram_start and isinstance(encoder.network, TissueNetwork):
+        encoder.network.mapper.requires_grad_(False)
+    elif histogram_start and pretrained:
         encoder.blocks[:FIXED_BLOCKS].requires_grad_(False)
     elif histogram_start:
         start_from_histograms(encoder, histogram_levels)

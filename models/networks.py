@@ -13,6 +13,7 @@ from monai.networks.utils import eval_mode
 from torch import Tensor, nn
 
 from .ageing.axis import AgeingAxis
+from .anatomy.network import BothHemispheres, TissueNetwork
 from .precision import convolve_in_float64, in_full_precision, is_recording_graph
 from .tuned.decoder import tuned_decoder
 from .tuned.encoder import tuned_encoder
@@ -21,6 +22,8 @@ VOLUME_SHAPE = (1, 64, 64, 64)
 LATENT_SHAPE = (16, 4, 4, 4)
 LATENT_SIZE = 1024
 """Those of the paper's encoder on the default volumes. An `Encoder` has its own."""
+TISSUE_WEIGHTS = "network.mapper."
+"""How the names of a `TissueNetwork`'s weights begin in an encoder's state."""
 FULL_TYPES = (torch.float32, torch.float64)
 
 
@@ -96,8 +99,8 @@ class Encoder(nn.Module):
 
     Attributes:
         latent_shape: z as a feature map (C, X, Y, Z). Another network's counts as (D, 1, 1, 1).
-        has_fixed_norms: the blocks' batch norms keep their statistics in training. Those of one cohort
-            would undo what the blocks have learned on many scanners.
+        measures_tissue: its network is a `TissueNetwork`. An `Encoder()` becomes such a one when it loads
+            such weights, as the starter's are.
 
     Example:
         >>> Encoder()(torch.randn(2, 1, 64, 64, 64)).shape
@@ -116,14 +119,20 @@ class Encoder(nn.Module):
             self.latent_shape = [self._output_size(network), 1, 1, 1]
         self.latent_size = math.prod(self.latent_shape)
         self.axis = AgeingAxis(self.latent_size)
-        self.has_fixed_norms = False
+        self.measures_tissue = isinstance(network, TissueNetwork)
 
-    def train(self, mode: bool = True) -> "Encoder":
-        """Set the mode, but leave fixed batch norms in that for evaluation."""
-        super().train(mode)
-        if self.has_fixed_norms:
-            self.blocks.eval()
-        return self
+    def take_tissue_network(self) -> None:
+        """Put an untrained `TissueNetwork` in the place of the paper's blocks, if it has those, for 64³."""
+        if self.network is None and self.latent_size == LATENT_SIZE:
+            with torch.random.fork_rng([]):
+                self.network = TissueNetwork().to(self.axis.weight).train(self.training)
+            self.blocks, self.latent_shape = nn.ModuleList(), [LATENT_SIZE, 1, 1, 1]
+            self.measures_tissue = True
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
+        if any(name.startswith(prefix + TISSUE_WEIGHTS) for name in state):
+            self.take_tissue_network()
+        super()._load_from_state_dict(state, prefix, *arguments)
 
     def _output_size(self, network: nn.Module) -> int:
         if (weight := next(network.parameters(), None)) is None:
@@ -177,7 +186,7 @@ class Decoder(nn.Module):
 
     Args:
         encoder: the one to undo, if it has another size or network. A linear layer then takes another
-            network's z to the shape that the paper's has.
+            network's z to the shape that the paper's has. A `TissueNetwork`'s has a shape of its own.
 
     Example:
         >>> Decoder()(torch.randn(2, 1024)).shape
@@ -189,11 +198,13 @@ class Decoder(nn.Module):
         self.latent_shape = list(LATENT_SHAPE) if encoder is None else _latent_shape(encoder.size)
         self.latent_size = LATENT_SIZE if encoder is None else encoder.latent_size
         self.input: nn.Module = nn.Identity()
-        if encoder is not None and encoder.network is not None:
+        if encoder is not None and encoder.measures_tissue:
+            self.input, self.latent_shape = BothHemispheres(), [32, 4, 4, 4]
+        elif encoder is not None and encoder.network is not None:
             self.input = nn.Linear(self.latent_size, math.prod(self.latent_shape))
         self.blocks = nn.ModuleList(
             Block(*pair, nn.Upsample(scale_factor=2, mode="trilinear", align_corners=True))
-            for pair in pairwise((16, 64, 32, 16, 16))
+            for pair in pairwise((self.latent_shape[0], 64, 32, 16, 16))
         )
         self.output = nn.Conv3d(16, 1, 3, padding=1)
 

@@ -11,7 +11,7 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 import torch
-from torch import Tensor, backends
+from torch import Tensor, backends, nn
 from torch.nn import functional
 
 P = ParamSpec("P")
@@ -84,8 +84,9 @@ def _hold_flags_until_backward_ends(_gradient: Tensor) -> None:
 def in_full_precision(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
     """Run `function` under `full_precision`, and its gradient too, which reads the flags when it is taken."""
 
+    # In quotes, because torch.compile fails on these when it evaluates them.
     @wraps(function)
-    def wrapped(*arguments: P.args, **keywords: P.kwargs) -> Tensor:
+    def wrapped(*arguments: "P.args", **keywords: "P.kwargs") -> Tensor:
         with full_precision():
             result = function(*arguments, **keywords)
         if not is_recording_graph() and result.grad_fn is not None:
@@ -95,22 +96,47 @@ def in_full_precision(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
     return wrapped
 
 
-def convolve_in_float64(features: Tensor, weight: Tensor, bias: Tensor | None, planes: int = 8) -> Tensor:
-    """Convolve cubes with a padded 3³ kernel, from products that no runtime's setting can round.
+def convolve_in_float64(
+    features: Tensor, weight: Tensor, bias: Tensor | None, stride: int = 1, padding: int = 1, planes: int = 8
+) -> Tensor:
+    """Convolve with a cubic kernel, from products that no runtime's setting can round.
 
     They are matrix products because ONNX Runtime has no float64 convolution on a CPU. So many `planes` are
     taken at a time, which keeps the patches small.
     """
-    size = features.shape[2]
-    padded = functional.pad(features, [1] * 6)
+    width, padded = weight.shape[-1], functional.pad(features, [padding] * 6)
+    shape = [(length - width) // stride + 1 for length in padded.shape[2:]]
+    x, y, z = [(length - 1) * stride + 1 for length in shape]
     weights = weight.double().permute(2, 0, 3, 4, 1).flatten(2)
     slabs = []
-    for start in range(0, size, planes):
-        depth = min(planes, size - start)
-        patches = padded.narrow(2, start, depth + 2).double()
-        for axis in (4, 3):
-            patches = torch.cat([patches.narrow(axis, tap, size) for tap in range(3)], 1)
-        taps = [weights[tap] @ patches.narrow(2, tap, depth).flatten(2) for tap in range(3)]
-        slabs.append((taps[0] + taps[1] + taps[2]).to(features.dtype))
+    for start in range(0, x, planes * stride):
+        depth = min((planes - 1) * stride + 1, x - start)
+        patches = padded.narrow(2, start, depth + width - 1).double()
+        patches = torch.cat([patches[:, :, :, :, tap : tap + z : stride] for tap in range(width)], 1)
+        patches = torch.cat([patches[:, :, :, tap : tap + y : stride] for tap in range(width)], 1)
+        taps = [weights[tap] @ patches[:, :, tap : tap + depth : stride].flatten(2) for tap in range(width)]
+        slabs.append(torch.stack(taps).sum(0).to(features.dtype))
     result = torch.cat(slabs, 2)
-    return (result if bias is None else result + bias[:, None]).unflatten(2, [size] * 3)
+    return (result if bias is None else result + bias[:, None]).unflatten(2, shape)
+
+
+def _is_in_graph() -> bool:
+    if torch.jit.is_scripting():
+        return True
+    else:  # TorchScript compiles only the branch that applies.
+        return is_recording_graph()
+
+
+class ExactConv3d(nn.Conv3d):
+    """A convolution that an exported, scripted or compiled graph does in float64."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        """Convolve (B, C, X, Y, Z)."""
+        if _is_in_graph():
+            return convolve_in_float64(input, self.weight, self.bias, self.stride[0], int(self.padding[0]))
+        return self._conv_forward(input, self.weight, self.bias)
+
+
+def exact_product(left: Tensor, right: Tensor) -> Tensor:
+    """Return the matrix product, which an exported, scripted or compiled graph does in float64."""
+    return (left.double() @ right.double()).to(left.dtype) if _is_in_graph() else left @ right

@@ -29,12 +29,6 @@ from lne.preprocessing import T1W
 SHOWN = ("Pace r", "Order", "Rescan, years", "AUC")
 
 
-def learned(path: Path) -> Encoder:
-    encoder = read_encoder(path)
-    encoder.has_fixed_norms = True
-    return encoder
-
-
 def untrained(images: torch.Tensor) -> Encoder:
     torch.manual_seed(0)
     start_from_histograms(encoder := Encoder(), T1W.histogram_levels)
@@ -77,7 +71,7 @@ def main() -> None:
         return {name: found[name] for name in SHOWN}
 
     found = {
-        "Learned": [scored(learned(path), seed) for seed, path in enumerate(paths)],
+        "Learned": [scored(read_encoder(path), seed) for seed, path in enumerate(paths)],
         "No gradient step": [scored(untrained(images[: len(series)]), seed) for seed in range(len(paths))],
         "Ridge on regional histograms": [by_ridge(series, trials, images)],
     }

@@ -1,6 +1,8 @@
 """The real scans that the starter is made and tested on, and which of them are set aside."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import nibabel
 import numpy as np
@@ -14,6 +16,8 @@ from lne.pipeline.preprocess import preprocess
 VARIED_HEADS = 14
 CORTEX_LABELS = 100
 """DLMUSE's labels from this one up are cortex."""
+Change = Callable[[np.ndarray, np.ndarray], dict[str, np.ndarray]]
+"""From a head's voxels and labels to its changed voxels, by their kind."""
 
 
 def _preprocessed(source: Path, out: Path) -> VolumeSet:
@@ -37,24 +41,54 @@ def other_sites(data: Path, work: Path, part: str) -> VolumeSet:
     return _preprocessed(work / f"{part}.csv", work / part)
 
 
+def _changed(data: Path, out: Path, subjects: Iterable[str], change: Change) -> VolumeSet:
+    """Return IXI heads that were changed before preprocessing. Each has its `head` and its `kind`."""
+    if (out / "cohort.csv").exists():
+        return VolumeSet.of(out)
+    with TemporaryDirectory() as name:
+        rows, folder = [], Path(name)
+        for head in subjects:
+            image = nibabel.load(data / f"ixi/t1/{head}_T1.nii.gz")
+            labels = nibabel.load(data / f"ixi/seg/{head}_seg.nii.gz").get_fdata()
+            for number, (kind, voxels) in enumerate(change(image.get_fdata(), labels).items()):
+                copy = f"{head}-{number}"
+                nibabel.Nifti1Image(voxels.astype(np.float32), image.affine).to_filename(
+                    folder / f"{copy}.nii.gz"
+                )
+                rows.append({"subject": copy, "image": f"{copy}.nii.gz", "kind": kind, "head": head})
+        write_table(pd.DataFrame(rows), folder / "cohort.csv")
+        return _preprocessed(folder, out)
+
+
+def copies(data: Path, work: Path, subjects: pd.Series) -> VolumeSet:
+    """Return each head stripped, and under another contrast, for the age heads to be fitted to.
+
+    Both also move the registration and the bias correction, which the simulated scanners leave out.
+    """
+    rng = np.random.default_rng(0)
+
+    def change(voxels: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+        brain = ndimage.gaussian_filter(1.0 * ndimage.binary_fill_holes(labels > 0), rng.uniform(0.5, 1.5))
+        csf, grey, white = knots = np.percentile(voxels[labels > 0], [2, 40, 90])
+        levels = np.array([rng.uniform(0.4, 1.4) * csf, rng.uniform(0.8, 1.08) * grey, white])
+        return {
+            "stripped": voxels * (brain > rng.uniform(0.3, 0.55)),
+            "contrast": np.interp(voxels, [0, *knots, 10 * white], [0, *levels, 10 * white]),
+        }
+
+    return _changed(data, work / "copies", subjects, change)
+
+
 def varied(data: Path, work: Path, subjects: pd.Series) -> VolumeSet:
-    """Return some of these IXI heads, changed before preprocessing in ways that training does not use."""
-    rows, folder = [], work / "varied-raw"
-    folder.mkdir(exist_ok=True)
-    for subject in subjects.iloc[np.linspace(0, len(subjects) - 1, VARIED_HEADS).astype(int)]:
-        image = nibabel.load(data / f"ixi/t1/{subject}_T1.nii.gz")
-        voxels, labels = image.get_fdata(), nibabel.load(data / f"ixi/seg/{subject}_seg.nii.gz").get_fdata()
-        kinds = {
+    """Return some of these heads with a tighter mask than the `copies` have, and in two other contrasts."""
+
+    def change(voxels: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
+        cortex = ndimage.gaussian_filter(1.0 * (labels >= CORTEX_LABELS), 0.5)
+        return {
             "stripped": voxels * ndimage.binary_fill_holes(labels > 0),
             "gamma 0.7": voxels.clip(0) ** 0.7,
-            "darker cortex": voxels
-            * (1 - 0.15 * ndimage.gaussian_filter(1.0 * (labels >= CORTEX_LABELS), 0.5)),
+            "darker cortex": voxels * (1 - 0.15 * cortex),
         }
-        for number, (kind, changed) in enumerate(kinds.items()):
-            name = f"{subject}-{number}"
-            nibabel.save(
-                nibabel.Nifti1Image(changed.astype(np.float32), image.affine), folder / f"{name}.nii"
-            )
-            rows.append({"subject": name, "image": f"{name}.nii", "kind": kind, "head": subject})
-    pd.DataFrame(rows).to_csv(folder / "cohort.csv", index=False)
-    return _preprocessed(folder, work / "varied")
+
+    chosen = subjects.iloc[np.linspace(0, len(subjects) - 1, VARIED_HEADS).astype(int)]
+    return _changed(data, work / "varied", chosen, change)

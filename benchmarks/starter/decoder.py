@@ -5,33 +5,34 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lne.models import Decoder, Encoder
+from lne.models import Decoder, Encoder, encode
 from lne.models.anatomy.cubes import Draws, slope
+from lne.models.anatomy.optimiser import QuickOptimiser
 from lne.models.anatomy.tissue import anatomy_of
+from lne.pipeline.runtime import tracked
 
-HEADS_AT_ONCE = 16
+HEADS_AT_ONCE, COPIES = 8, 12
+
+
+def new_anatomies(volume: Tensor, seed: int) -> Tensor:
+    """Return (COPIES, 1, 64, 64, 64): a volume in other shapes, with other sulci and ventricles."""
+    heads = anatomy_of(volume.expand(COPIES, -1, -1, -1))
+    draws = Draws(COPIES, 64, seed, volume.device)
+    shape = draws.displacement(8, 0, 1.5) + slope(heads.ventricles, 5**2) * draws.between(-30, 30)[:, None]
+    shape += slope(heads.tissue, 2**2) * draws.between(-3, 3)[:, None]
+    return functional.instance_norm(heads.displaced(shape).signal[:, None])
 
 
 def learn_decoder(encoder: Encoder, volumes: Tensor, steps: int) -> Decoder:
     """Return a decoder on the CPU, from new anatomies that are made of `volumes` (N, 64, 64, 64)."""
-    device, rng = volumes.device, np.random.default_rng(0)
+    images = torch.cat([new_anatomies(volume, seed) for seed, volume in enumerate(volumes)])
+    features = encode(encoder, images.__getitem__, range(len(images))).to(volumes.device)
     torch.manual_seed(0)
-    encoder, decoder = encoder.to(device).eval(), Decoder().to(device)
-    optimizer = torch.optim.Adam(decoder.parameters())
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 0.01, total_steps=steps, pct_start=0.1)
-    for step in range(steps):
-        chosen = volumes[rng.integers(len(volumes), size=HEADS_AT_ONCE)]
-        heads = anatomy_of(chosen.flip(1) if step % 2 else chosen)
-        draws = Draws(HEADS_AT_ONCE, 64, step, device)
-        widening = slope(heads.ventricles, 5**2) * draws.between(-30, 30)[:, None]
-        images = heads.displaced(draws.displacement(8, 0, 1.5) + widening).signal
-        images = functional.instance_norm(images[:, None])
-        with torch.no_grad():
-            features = encoder.features(images)
-        with torch.autocast("cuda", torch.bfloat16, enabled=device.type == "cuda"):
-            loss = functional.mse_loss(decoder(features), images)
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        schedule.step()
+    decoder, rng = Decoder(encoder).to(volumes.device), np.random.default_rng(0)
+    optimiser = QuickOptimiser(decoder, decoder.output, steps)
+    for step in tracked(range(steps), steps, "Decoder"):
+        chosen = rng.integers(len(images), size=HEADS_AT_ONCE)
+        # The features do not tell left from right, so the best guess is the mean of both.
+        wanted = (images[chosen] + images[chosen].flip(2)) / 2
+        optimiser.step(functional.mse_loss(decoder(features[chosen]), wanted).log(), step)
     return decoder.cpu().eval()

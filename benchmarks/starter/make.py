@@ -3,9 +3,9 @@
 Usage: python benchmarks/starter/make.py DATA WORK [--seeds N]
 
 The encoder learns anatomy from the 81 heads that are not set aside, and a decoder then learns to undo it.
-Further seeds are for score.py. The ageing axis comes from simulated follow-up of all 121 heads, and a typical
-year is that of the simulated group NC. The age head is fitted to the real heads, and its interval comes from
-those that were set aside. Whatever is already in WORK is kept.
+That takes an hour of one core. --seeds adds encoders of a user's length, for score.py. The ageing axis comes
+from simulated follow-up of all 121 heads, and a typical year is that of the simulated group NC. The age head
+is fitted to the real heads, and its interval comes from those that were set aside. What is in WORK is kept.
 """
 
 import argparse
@@ -16,14 +16,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from cohorts import home
+from cohorts import copies, home
 from decoder import learn_decoder
 from monai.data import Dataset
-from ridge import fit_age
+from ridge import examples_of, fit_age
 
 from lne.bundles import PACKAGED
-from lne.models import Anatomy, anatomy_of, encode, learn_anatomy
-from lne.pipeline.bundle import CARD
+from lne.models import NEW_HEADS, Anatomy, Encoder, anatomy_of, learn_anatomy
+from lne.pipeline.bundle import CARD, build_parts
 from lne.pipeline.dataset import HASHES, VolumeSet, people_in
 from lne.pipeline.model import (
     COVERAGE,
@@ -45,7 +45,7 @@ from lne.pipeline.study.run.linear import fit_spread, for_age
 from lne.pipeline.train import PairDataset
 from lne.pipeline.train.axis import with_axis
 
-STEPS, HEADS_AT_ONCE, DECODER_STEPS = 2600, 16, 800
+STEPS, DECODER_STEPS = 6000, 1500
 FOLDS = 10
 TEXT = """# Model card: the starter weights
 
@@ -73,38 +73,32 @@ Pennsylvania. Like those scans, the files in `models/` are under Creative Common
 """
 
 
-def learn(volumes: torch.Tensor, work: Path, seeds: int) -> None:
-    """Write `anatomy-SEED.pt` and `decoder.pt`, from volumes (N, 64, 64, 64)."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    volumes = volumes.to(device)
-    maps = torch.cat([torch.stack(anatomy_of(part), 1) for part in volumes.split(8)])
+def learned(volumes: torch.Tensor, work: Path, steps: int, seed: int) -> Encoder:
+    """Return the encoder `anatomy-STEPS-SEED.pt`, which is learned from volumes (N, 64, 64, 64)."""
+    if not (path := work / f"anatomy-{steps}-{seed}.pt").exists():
+        maps = torch.cat([torch.stack(anatomy_of(part), 1) for part in volumes.split(8)])
 
-    def draw(rng: np.random.Generator) -> Anatomy:
-        return Anatomy(*maps[rng.integers(len(maps), size=HEADS_AT_ONCE)].unbind(1))
+        def draw(rng: np.random.Generator) -> Anatomy:
+            return Anatomy(*maps[rng.integers(len(maps), size=NEW_HEADS)].unbind(1))
 
-    for seed in range(seeds):
-        if not (path := work / f"anatomy-{seed}.pt").exists():
-            encoder = learn_anatomy(draw, STEPS, seed, device, lambda steps: tracked(steps, STEPS, "Anatomy"))
-            write_tensors(encoder.state_dict(), path)
-    if not (path := work / "decoder.pt").exists():
-        write_tensors(
-            learn_decoder(read_encoder(work / "anatomy-0.pt"), volumes, DECODER_STEPS).state_dict(), path
+        network = learn_anatomy(
+            draw, steps, seed, volumes.device, lambda each: tracked(each, steps, "Anatomy")
         )
+        write_tensors(Encoder(network=network).state_dict(), path)
+    return read_encoder(path).eval()
 
 
-def with_ageing_axis(work: Path, simulated: VolumeSet, real: VolumeSet) -> Model:
-    """Return the first seed's encoder as a model. Its axis saw every head, so no study may test on one."""
+def with_ageing_axis(encoder: Encoder, work: Path, simulated: VolumeSet, real: VolumeSet) -> Model:
+    """Return the encoder as a model. Its axis saw every head, so no study may test on one."""
     visits = Dataset(simulated.scans.to_dict("records"), LoadVolumed("image"))
     pairs = PairDataset(visits)
-    encoder = read_encoder(work / "anatomy-0.pt")
-    encoder.has_fixed_norms = True
     encoder = with_axis(encoder, pairs, 0)
     seen = pd.concat([people_in(each.scans.to_dict("records")) for each in (simulated, real)])
     manifest = {
         "anatomy_steps": STEPS,
         "simulated": True,
         "pair_rules": pairs.rules,
-        "settings": {"recipe": real.recipe, "method": "lne", "seed": 0, "batch_size": HEADS_AT_ONCE},
+        "settings": {"recipe": real.recipe, "method": "lne", "seed": 0},
     }
     return replace(
         Model(
@@ -115,21 +109,23 @@ def with_ageing_axis(work: Path, simulated: VolumeSet, real: VolumeSet) -> Model
     )
 
 
-def age_head(model: Model, real: VolumeSet, is_aside: pd.Series) -> tuple[Number, pd.Series]:
+def age_head(
+    model: Model, real: VolumeSet, changed: VolumeSet, is_aside: pd.Series
+) -> tuple[Number, pd.Series]:
     """Return the head, and its cross-validated errors for the heads that the encoder never saw.
 
-    It is fitted to each head and its mirror image.
+    It is fitted to each head and its `changed` copies.
     """
-    people, count = real.scans.subject, len(real.scans)
-    images = real.read(range(count))
-    z = encode(model.encoder, torch.cat([images, images.flip(2)]).__getitem__, range(2 * count))
-    z, examples = for_age(z.double().numpy(), model), pd.DataFrame({"y": real.scans.age, "person": people})
-    examples = pd.concat([examples.assign(unit=people, fold=examples.y.rank(method="first") % FOLDS)] * 2)
-    examples, predicted = examples.reset_index(drop=True), np.zeros(2 * count)
+    people, examples = real.scans.subject, examples_of(real.scans, changed.scans)
+    z = for_age(
+        np.concatenate([model.embed_volumes(each).z for each in (real, changed)]).astype(float), model
+    )
+    folds = examples.person.map((real.scans.age.rank(method="first") % FOLDS).set_axis(people))
+    predicted = np.zeros(len(z))
     for fold in range(FOLDS):
-        held_out = (examples.fold == fold).to_numpy()
+        held_out = (folds == fold).to_numpy()
         predicted[held_out] = fit_age(z[~held_out], examples[~held_out])(z[held_out])
-    errors = (predicted[:count] - real.scans.age)[is_aside]
+    errors = (predicted[: len(people)] - real.scans.age)[is_aside]
     head = Number(
         fit_age(z, examples),
         conformal_margin(errors, people[is_aside], COVERAGE),
@@ -145,22 +141,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--seeds", type=int, default=0)
     data, work, seeds = vars(parser.parse_args()).values()
     real, is_aside = home(data.absolute(), work)
-    learn(real.read(np.flatnonzero(~is_aside))[:, 0], work, seeds)
+    volumes = real.read(np.flatnonzero(~is_aside))[:, 0].to("cuda" if torch.cuda.is_available() else "cpu")
+    encoder = learned(volumes, work, STEPS, 0)
+    for seed in range(seeds):
+        learned(volumes, work, *build_parts("train.json", {}, "anatomy_steps"), seed)
+    if not (path := work / "decoder.pt").exists():
+        write_tensors(learn_decoder(encoder, volumes, DECODER_STEPS).state_dict(), path)
     if not (work / "simulated/cohort.csv").exists():
         simulate(work / "raw", source=data / "ixi")
         preprocess(work / "raw", work / "simulated")
         shutil.rmtree(work / "raw")
     simulated = VolumeSet.of(work / "simulated")
-    model = with_ageing_axis(work, simulated, real)
+    model = with_ageing_axis(encoder, work, simulated, real)
 
     visits, z = model.embed_volumes(simulated), model.embed_volumes(real).z.astype(float)
     scans = simulated.scans
     subjects = paces(scans, visits.pairs, visits.z[:, 0], 1.0)
     is_healthy = subjects.subject.isin(scans.subject[scans.diagnosis == "NC"])
-    age, errors = age_head(model, real, is_aside)
+    age, errors = age_head(model, real, copies(data, work, real.scans.subject), is_aside)
     heads = Heads(
         numbers={"age": age},
         labels={},

@@ -11,6 +11,12 @@ STRETCH = 1.15
 takes back half of that lean."""
 
 
+def examples_of(heads: pd.DataFrame, *copies: pd.DataFrame) -> pd.DataFrame:
+    """Return a row for each of the `heads`, and then for each copy, whose `head` says whose it is."""
+    person = pd.concat([heads.subject, *(each["head"] for each in copies)], ignore_index=True)
+    return pd.DataFrame({"y": person.map(heads.set_index("subject").age), "person": person, "unit": person})
+
+
 def fit_age(features: np.ndarray, examples: pd.DataFrame) -> Linear:
     linear, mean = fit_linear(features, examples, False), float(examples.y.mean())
     return Linear(STRETCH * linear.weight, mean + STRETCH * (linear.bias - mean))

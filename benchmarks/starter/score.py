@@ -2,9 +2,8 @@
 
 Usage: python benchmarks/starter/score.py DATA WORK [--tuning]
 
-WORK is that of make.py, and each of its `anatomy-*.pt` is a seed. Any other encoder's weights in
-WORK/others get a row of their own. Every row's head is fitted to the 81 IXI heads that are not set aside.
-Only the packaged starter's own, at the end, was fitted to all.
+WORK is that of make.py, and its encoders of one length share a row. Every row's head is fitted to the 81
+IXI heads that are not set aside, and to their copies. Only the packaged starter's was fitted to all.
 """
 
 import argparse
@@ -14,15 +13,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from cohorts import home, other_sites, varied
-from ridge import fit_age
+from cohorts import copies, home, other_sites, varied
+from ridge import examples_of, fit_age
 from torch import Tensor
 from torch.nn import functional
-from torch.optim.swa_utils import update_bn
 
 from lne.models import LATENT_SHAPE, Encoder, anatomy_of, intensity_levels, regional_histograms
 from lne.models.ageing.histogram_start import start_from_histograms
 from lne.models.anatomy.cubes import Draws
+from lne.models.anatomy.network import TissueCells
 from lne.models.anatomy.scanners import scanned
 from lne.models.anatomy.tissue import tissue_amounts
 from lne.pipeline.model import Model, Predictions, read_encoder
@@ -32,12 +31,18 @@ COPIES, RESAMPLES, ADULT = 4, 2000, 18
 Measure = Callable[[Tensor], Tensor]
 
 
-def mirrored(maps: Tensor) -> Tensor:
-    return (maps + maps.flip(2)).flatten(1) / 2
+def untrained(heads: Tensor) -> Measure:
+    """Return the histogram start's features with left and right averaged, as the learned ones are."""
+    torch.manual_seed(0)
+    start_from_histograms(encoder := Encoder(), T1W.histogram_levels)
+    torch.optim.swa_utils.update_bn([heads[:32]], encoder)
+    encoder.eval()
 
+    def measure(images: Tensor) -> Tensor:
+        maps = encoder.features(images).view(-1, *LATENT_SHAPE)
+        return (maps + maps.flip(2)).flatten(1) / 2
 
-def features_of(encoder: Encoder) -> Measure:
-    return lambda images: mirrored(encoder.eval().features(images).view(-1, *LATENT_SHAPE))
+    return measure
 
 
 def on_other_scanners(images: Tensor) -> Tensor:
@@ -75,31 +80,31 @@ def main() -> None:
         [aside.assign(kind="home"), adults.assign(kind=adults.site), changed.scans], ignore_index=True
     )
     tested = torch.cat([ixi.read(aside.index), sites.read(adults.index), changed.read(changed.scans.index)])
-    fitted, known = ixi.read(np.flatnonzero(~is_aside)), ixi.scans[~is_aside]
-    plain = pd.DataFrame({"y": known.age, "person": known.subject, "unit": known.subject})
-    with_copies = (
-        torch.cat([fitted, on_other_scanners(fitted)]),
-        pd.concat([plain, plain.loc[plain.index.repeat(COPIES)]], ignore_index=True),
+    heads, known = ixi.read(np.flatnonzero(~is_aside)), ixi.scans[~is_aside]
+    copied = copies(data, work, ixi.scans.subject)
+    own = copied.scans[copied.scans["head"].isin(known.subject)]
+    with_copies = torch.cat([heads, copied.read(own.index)]), examples_of(known, own)
+    with_scanners = (
+        torch.cat([with_copies[0], on_other_scanners(heads)]),
+        examples_of(known, own, known.subject.repeat(COPIES).to_frame("head")),
     )
 
-    torch.manual_seed(0)
-    start_from_histograms(start := Encoder(), T1W.histogram_levels)
-    update_bn([fitted[:32]], start)
-    levels = intensity_levels(fitted[:32])
+    ages = {}
+    for steps in sorted({int(path.name.split("-")[1]) for path in work.glob("anatomy-*.pt")}):
+        seeds = [read_encoder(path).eval().features for path in sorted(work.glob(f"anatomy-{steps}-*.pt"))]
+        ages[f"{steps} steps"] = np.array([ages_by(each, *with_copies, tested) for each in seeds])
+        ages[f"{steps} steps, no copies"] = np.array(
+            [ages_by(each, heads, examples_of(known), tested) for each in seeds]
+        )
+    learned, levels, cells = list(ages), intensity_levels(heads[:32]), TissueCells()
     baselines: dict[str, Measure] = {
-        "No gradient step": features_of(start),
+        "No gradient step": untrained(heads),
         "Regional histograms": lambda images: regional_histograms(images, levels).exp().flatten(1),
-        "Tissue by thresholds": lambda images: mirrored(tissue_amounts(anatomy_of(images[:, 0]))),
+        "Tissue by thresholds": lambda images: cells(tissue_amounts(anatomy_of(images[:, 0]))).flatten(1),
     }
-    # The baselines average left and right. A learned encoder is not symmetric, so its head sees both.
-    with_mirrors = torch.cat([fitted, fitted.flip(2)]), pd.concat([plain, plain], ignore_index=True)
-    learned = [read_encoder(path).eval().features for path in sorted(work.glob("anatomy-*.pt"))]
-    ages = {"Learned": np.array([ages_by(each, *with_mirrors, tested) for each in learned])}
-    for path in work.glob("others/*.pt"):
-        ages[path.stem] = ages_by(read_encoder(path).eval().features, *with_mirrors, tested)[None]
     for name, measure in baselines.items():
-        ages[name] = ages_by(measure, fitted, plain, tested)[None]
-        ages[f"{name}, with simulated scanners"] = ages_by(measure, *with_copies, tested)[None]
+        ages[name] = ages_by(measure, *with_copies, tested)[None]
+        ages[f"{name}, with simulated scanners"] = ages_by(measure, *with_scanners, tested)[None]
 
     # A changed head's error is how far it moves.
     source = table["head"].map(pd.Series(range(len(aside)), aside.subject)).fillna(0).astype(int)
@@ -117,20 +122,19 @@ def main() -> None:
         {kind: int(who.sum()) for kind, who in groups.items()},
         sep="\n",
     )
-    for kind, who in groups.items():
-        print(f"Learned, each seed, {kind}: {errors['Learned'][:, who].mean(1).round(1)}")
     for kind in ("both sites", "home"):
-        for name in list(errors)[1:]:
-            gaps = (errors["Learned"].mean(0) - errors[name][0])[groups[kind]]
-            low, high = np.percentile(
-                np.random.default_rng(0).choice(gaps, (RESAMPLES, len(gaps))).mean(1), [2.5, 97.5]
-            )
-            print(f"{kind}, learned less {name}: {gaps.mean():+.1f} ({low:.1f}, {high:.1f})")
+        for ours in learned[::2]:
+            print(f"{kind}, {ours}, each seed: {errors[ours][:, groups[kind]].mean(1).round(1)}")
+            for name in (each for each in errors if each != ours):
+                gaps = (errors[ours].mean(0) - errors[name].mean(0))[groups[kind]]
+                means = np.random.default_rng(0).choice(gaps, (RESAMPLES, len(gaps))).mean(1)
+                low, high = np.percentile(means, [2.5, 97.5])
+                print(f"    less {name}: {gaps.mean():+.1f} ({low:.1f}, {high:.1f})")
 
     starter = Model.load("starter")
     embeddings = starter.embed_volumes(sites)
     found = Predictions.of(starter.require_heads(), embeddings).table
-    blind = Predictions.of(starter.require_heads(), embeddings, pd.Series(dtype=float)).table
+    blind = Predictions.of(starter.require_heads(), embeddings.with_ages(np.nan)).table
     found = found.assign(
         error=found.brain_age - found.age,
         covered=found.age.between(found.brain_age_low, found.brain_age_high),

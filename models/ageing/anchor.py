@@ -15,13 +15,9 @@ class Anchor(nn.Module):
     def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
         super().__init__()
         self.anchored = [p for p in parameters if p.requires_grad and p.any()]
-        self.reset()
-
-    def reset(self, stiffness: float = 1) -> None:
-        """Measure from the parameters' present values, and multiply the distance by `stiffness`."""
         self.register_buffer("start", self._flattened().detach())
         lengths = [p.detach().norm().expand(p.numel()) for p in self.anchored]
-        self.register_buffer("scale", stiffness**0.5 / torch.cat(lengths))
+        self.register_buffer("scale", 1 / torch.cat(lengths))
 
     def _flattened(self) -> Tensor:
         return torch.cat([p.flatten() for p in self.anchored])

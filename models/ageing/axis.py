@@ -168,7 +168,7 @@ def ageing_axis(
 
     Args:
         subject: (N,), numbered from 0. The others are as `discriminant`'s.
-        gain: above 1, the weights lean more on the histograms and less on the features.
+        gain: how much the weights lean on the histograms beside the features. At 0 they leave them out.
     """
     if len(subject.unique()) < MIN_SUBJECTS or not change.features.any():
         return None

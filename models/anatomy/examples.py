@@ -8,30 +8,25 @@ from torch import Tensor
 from torch.nn import functional
 
 from .cubes import Draws, slope
-from .scanners import SIZE, distortion, on_another_day, scanned
-from .tissue import Anatomy, log_volumes, tissue_amounts
-
-TYPICAL_CHANGE = (0.045, 0.005)
-"""The spread of the second visits' change in `log_volumes`."""
+from .scanners import on_another_day, scanned
+from .tissue import Anatomy, tissue_amounts
 
 
 class Examples(NamedTuple):
     """B heads, each seen three times.
 
     Attributes:
-        volumes: (3 B, 1, 64, 64, 64), z-scored: all on their first scanner, then on their second, and then
-            on the first again, a little older or younger.
-        amounts: their `tissue_amounts`.
-        change: (B, 2), of `log_volumes` at that visit, in units of `TYPICAL_CHANGE`.
+        volumes: (B, 3, 64, 64, 64), z-scored: on a first scanner, on a second, and on the first again, a
+            little older or younger.
+        amounts: (B, 2, ...), the `tissue_amounts` at the first visit and at the other.
     """
 
     volumes: Tensor
     amounts: Tensor
-    change: Tensor
 
     def mirrored(self) -> "Examples":
         """Return the same with left and right swapped, which costs far less than new examples."""
-        return Examples(self.volumes.flip(2), self.amounts.flip(2), self.change)
+        return Examples(self.volumes.flip(-3), self.amounts.flip(-3))
 
 
 def examples(heads: Anatomy, rng: np.random.Generator) -> Examples:
@@ -46,16 +41,14 @@ def examples(heads: Anatomy, rng: np.random.Generator) -> Examples:
     # A displacement up a map's slope makes that map's region grow.
     surface, walls = slope(heads.tissue, 2**2), slope(heads.ventricles, 5**2)
     shape = draws.displacement(8, 0, 1.5) + along(surface, 4.4, 0.55) + along(walls, 36, 0)
-    shape += along(slope(heads.white, 2**2), 3, 0.6)
+    shape += along(slope(heads.white, 2**2), 3, 0.6) + draws.normal(3, 1, 1, 1)
     ageing = along(walls, 8, 0.25) + along(surface, 0.7, 0.3) + draws.displacement(6, 0.1, 0.5)
-    on_first = shape + distortion(draws)
-    first, second, later = map(heads.displaced, (on_first, shape + distortion(draws), on_first + ageing))
+    first, later = heads.displaced(shape), heads.displaced(shape + ageing)
 
     earlier_scan, later_scan = (
         scanned(visit, Draws(count, size, scanner_seed, device), draws) for visit in (first, later)
     )
-    later_scan = on_another_day(later_scan, Draws(count, SIZE, day_seed, device))
-    signals = torch.cat([earlier_scan, scanned(second, draws, draws), later_scan])
-    amounts = tissue_amounts(Anatomy(*((a + b) / 2 for a, b in zip(first, second, strict=True))))
-    change = (log_volumes(later) - log_volumes(first)) / signals.new_tensor(TYPICAL_CHANGE)
-    return Examples(functional.instance_norm(signals[:, None]), amounts, change)
+    later_scan = on_another_day(later_scan, Draws(count, size, day_seed, device))
+    signals = torch.stack([earlier_scan, scanned(first, draws, draws), later_scan], 1)
+    amounts = torch.stack([tissue_amounts(first), tissue_amounts(later)], 1)
+    return Examples(functional.instance_norm(signals), amounts)

@@ -9,8 +9,8 @@ from .cubes import displaced, places, smoothed
 
 CSF, GREY, WHITE = 0.35, 0.9, 1.22
 """Their usual levels in a `signal_of` a T1-weighted volume."""
-CELLS = 16
-"""Along an edge of `tissue_amounts`."""
+KINDS, CELLS = 4, 16
+"""How many maps `tissue_amounts` gives, and their edge."""
 INTERPOLATION = 1.5
 """The variance, in mm², by which displacing a volume blurs it."""
 VOXELS = (1, 2, 3)
@@ -37,8 +37,10 @@ class Anatomy(NamedTuple):
 
 def signal_of(volumes: Tensor) -> Tensor:
     """Return z-scored volumes (B, N, N, N) with a background of 0, and a typical tissue of 1."""
-    signal = volumes - volumes.amin(VOXELS, keepdim=True)
-    return signal * signal.sum(VOXELS, keepdim=True) / signal.square().sum(VOXELS, keepdim=True)
+    # The corners tell the background. The least of all voxels would move with each speck of noise.
+    voxels, edge = [1, 2, 3], volumes.shape[-1] - 1
+    signal = (volumes - volumes[:, ::edge, ::edge, ::edge].amin(voxels, keepdim=True)).relu()
+    return signal * (signal.sum(voxels, keepdim=True) / (signal.square().sum(voxels, keepdim=True) + 1e-12))
 
 
 def middle(size: int, device: torch.device) -> Tensor:
@@ -67,15 +69,10 @@ def anatomy_of(volumes: Tensor) -> Anatomy:
 
 
 def tissue_amounts(heads: Anatomy) -> Tensor:
-    """Return (B, 4, CELLS, CELLS, CELLS): how much grey matter, white matter, sulcus and ventricle is where.
+    """Return (B, KINDS, CELLS, CELLS, CELLS): where grey matter, white matter, sulci and ventricles are.
 
     A sulcus is fluid with tissue around it. Fluid outside the brain is left out, since stripping removes it.
     """
     sulci = (smoothed(heads.tissue, 4**2) - heads.tissue).relu() * (1 - 2 * heads.ventricles).relu()
-    kinds = (heads.tissue * (1 - heads.white), heads.tissue * heads.white, 3 * sulci, 0.7 * heads.ventricles)
-    return torch.stack([smoothed(kind, 6**2, CELLS) for kind in kinds], 1)
-
-
-def log_volumes(heads: Anatomy) -> Tensor:
-    """Return (B, 2): the logarithms of the ventricles' and of the tissue's volume."""
-    return torch.stack([heads.ventricles.sum(VOXELS), heads.tissue.sum(VOXELS)], 1).log1p()
+    kinds = (heads.tissue * (1 - heads.white), heads.tissue * heads.white, 3 * sulci, heads.ventricles)
+    return torch.stack([smoothed(kind, 4.5**2, CELLS) for kind in kinds], 1)

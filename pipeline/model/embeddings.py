@@ -1,6 +1,6 @@
 """What a model makes of a set of volumes: z for each scan, a speed for each pair, a pace for each subject."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +9,9 @@ import pandas as pd
 from ...models import Encoder, trajectory
 from ..dataset import VolumeSet
 from .change import subject_changes
+from .heads import Number
 from .noise import position_noise
-from .pace import faults_of, paces
+from .pace import faults_of, paces, without_children
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +24,7 @@ class Embeddings:
         pairs: `pairs_of` the scans, by the model's rules.
         year: how far z0 moves in a typical year, or None if the model has no ageing axis.
         encoder: the network that gave z.
+        age_head: the model's, if it has one. It tells who is too young for a pace.
     """
 
     volumes: VolumeSet
@@ -31,6 +33,11 @@ class Embeddings:
     pairs: pd.DataFrame
     year: float | None
     encoder: Encoder
+    age_head: Number | None = None
+
+    def with_ages(self, ages: pd.Series | float) -> "Embeddings":
+        """Return these with other true ages, one for each of `volumes.scans`."""
+        return replace(self, volumes=replace(self.volumes, scans=self.volumes.scans.assign(age=ages)))
 
     @property
     def qc(self) -> pd.DataFrame:
@@ -42,7 +49,8 @@ class Embeddings:
     def paces(self) -> pd.DataFrame:
         """The rows of `pace.csv`."""
         noise = None if self.year is None else position_noise(self.encoder, self.volumes)
-        return paces(self.volumes.scans, self.pairs, self.z[:, 0], self.year, noise)
+        table = paces(self.volumes.scans, self.pairs, self.z[:, 0], self.year, noise)
+        return without_children(table, self.volumes.scans, self.z, self.age_head) if self.age_head else table
 
     @cached_property
     def subject_changes(self) -> pd.DataFrame:

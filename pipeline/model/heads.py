@@ -16,6 +16,9 @@ from .tensors import as_bytes, read_tensors
 COVERAGE = 0.9
 AGE_SLACK = 2.0
 """By how many years an age may lie outside those that the model was fitted to."""
+ADULT = 18
+LIKE_A_CHILD = 25
+"""A model of adults gives a child a brain age of up to about this."""
 OWN_SCANNER = 1.2
 """The distance in `appearances` within which most scans from a model's own scanners lie."""
 
@@ -59,6 +62,15 @@ class Number:
     def is_outside(self, ages: pd.Series) -> pd.Series:
         """Tell which ages are beyond those that it knows. An unknown one is not."""
         return (ages < self.span[0] - AGE_SLACK) | (ages > self.span[1] + AGE_SLACK)
+
+    def is_unknown_child(self, ages: pd.Series) -> pd.Series:
+        """Tell which ages are a child's, and below those that it knows."""
+        return ages < min(ADULT, self.span[0] - AGE_SLACK)
+
+    def may_be_younger(self, ages: pd.Series, z: np.ndarray) -> pd.Series:
+        """Tell which scans have no known age, and an estimate that someone below its ages could get."""
+        lowest = self.span[0] if self.span[0] < ADULT else max(self.span[0], LIKE_A_CHILD)
+        return ages.isna() & (self.linear(z) < lowest)
 
 
 @dataclass(frozen=True)

@@ -310,7 +310,8 @@ class Model:
         hashes = zip(prints, volumes.scans.filter(DIGEST_COLUMNS).to_numpy(), strict=True)
         used_for = [next((uses[each] for each in (own, *raw) if each in uses), "") for own, raw in hashes]
         pairs = pairs_of(volumes.scans, **self.manifest["pair_rules"])
-        return Embeddings(volumes, z, used_for, pairs, self.year, self.encoder)
+        age_head = self.heads.age if self.heads else None
+        return Embeddings(volumes, z, used_for, pairs, self.year, self.encoder, age_head)
 
     def position_noise(self, volumes: VolumeSet) -> np.ndarray:
         """Return each scan's standard error in z0, or NaN for a subject's only scan."""

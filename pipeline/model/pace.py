@@ -14,11 +14,13 @@ from ..cohort import (
     UNLIKE,
     WHOLE_YEARS,
 )
+from .heads import Number
 from .slopes import slopes
 
 SIGNIFICANCE = 0.05
 NO_AXIS = "the model has no ageing axis"
 ONE_VISIT = "there is only one usable visit"
+TOO_YOUNG = "younger than those whom the model knows"
 REASONS = {
     SHORT: "the visits are too close in time",
     SCANNER_CHANGE: "the scanner changed between the visits",
@@ -78,6 +80,22 @@ def paces(
     reason = reasons.groupby("subject").agg(", and ".join).reindex(table.index).fillna(ONE_VISIT)
     table["reason"] = NO_AXIS if year is None else reason.where(table.pace.isna(), "")
     return table.reset_index()
+
+
+def without_children(table: pd.DataFrame, scans: pd.DataFrame, z: np.ndarray, head: Number) -> pd.DataFrame:
+    """Empty the `paces` of those who are, or may be, too young for a model with this `head` for age.
+
+    A growing brain does not move along an adult's axis.
+    """
+    ages, table = scans.reindex(columns=["age"]).age, table.copy()
+    has_no_age = ages.isna().groupby(scans.subject).transform("all")
+    for reason, applies in {
+        TOO_YOUNG: head.is_unknown_child(ages),
+        f"perhaps {TOO_YOUNG}: give the age": head.may_be_younger(ages, z) & has_no_age,
+    }.items():
+        withheld = table.subject.isin(scans.subject[applies]) & table.pace.notna()
+        table.loc[withheld, ["pace", "pace_low", "pace_high", "reason"]] = np.nan, np.nan, np.nan, reason
+    return table
 
 
 def typical_pace(own: pd.Series) -> float | None:

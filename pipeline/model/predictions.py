@@ -7,15 +7,12 @@ import pandas as pd
 
 from ..dataset import modality_of
 from .embeddings import Embeddings, pair_inputs
-from .heads import AGE_SLACK, Heads, Label, Number
+from .heads import Heads, Label, Number
 from .pace import sound_pairs
 from .scanner import appearances
 
 CHANGES = [f"{region}_change{end}" for region in ("brain", "ventricle") for end in ("", "_low", "_high")]
 NOTABLY_WIDER = 1.15
-ADULT = 18
-LIKE_A_CHILD = 25
-"""A model of adults gives a child a brain age of up to about this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,20 +29,13 @@ class Predictions:
     places: pd.Series
 
     @staticmethod
-    def of(heads: Heads, embeddings: Embeddings, ages: pd.Series | None = None) -> "Predictions":
-        """Apply the heads. `ages` are one subject's true ages by session, in place of the table's."""
+    def of(heads: Heads, embeddings: Embeddings) -> "Predictions":
+        """Apply the heads."""
         scans, z = embeddings.volumes.scans, embeddings.z.astype(float)
         subjects = embeddings.paces
         if not modality_of(embeddings.volumes.recipe).is_fa:
             subjects = subjects.merge(embeddings.subject_changes.reindex(columns=["subject", *CHANGES]))
-        table = estimates(
-            heads,
-            scans if ages is None else scans.assign(age=scans.session.map(ages)),
-            z,
-            embeddings.pairs,
-            subjects,
-            appearances(embeddings.volumes),
-        )
+        table = estimates(heads, scans, z, embeddings.pairs, subjects, appearances(embeddings.volumes))
         table = _with_verdicts(table.assign(place=list(heads.field.place(z))), embeddings.qc)
         return Predictions(heads, table.drop(columns="place"), table.place)
 
@@ -73,7 +63,7 @@ def estimates(
         notes["the interval is widened for another scanner"] = is_wider
         if name == "age":
             table["age_gap"] = value - (number.intercept + number.slope * table.age)
-            doubts |= _age_doubts(number, table)
+            doubts |= _age_doubts(number, table.age, z)
             doubts["too unlike the model's scanners"] = is_wider & (2 * margin > np.ptp(number.span))
             notes["no age gap: the true age is not given"] = table.age.isna()
     for name, label in heads.labels.items():
@@ -83,14 +73,6 @@ def estimates(
     table.loc[is_unknown, table.columns[3:]] = np.nan
 
     table = table.merge(paces, "left", on="subject")
-    if heads.age:
-        # A growing brain does not move along an adult's axis.
-        is_child = table.age.groupby(table.subject).transform("min") < min(
-            ADULT, heads.age.span[0] - AGE_SLACK
-        )
-        has_pace = is_child & table.pace.notna()
-        table.loc[has_pace, ["pace", "pace_low", "pace_high"]] = np.nan
-        table.loc[has_pace, "reason"] = "younger than those whom the model knows"
     no_pace = [[f"no pace: {reason}"] if reason else [] for reason in table.pop("reason")]
     notes = {why: applies & ~is_unknown for why, applies in notes.items()}
     return table.assign(
@@ -101,12 +83,13 @@ def estimates(
     )
 
 
-def _age_doubts(head: Number, table: pd.DataFrame) -> dict[str, pd.Series]:
+def _age_doubts(head: Number, ages: pd.Series, z: np.ndarray) -> dict[str, pd.Series]:
     """Return the reasons why an age is, or may be, outside those that the head knows."""
     knows = f"the model knows ages from {head.span[0]:.0f} to {head.span[1]:.0f}"
-    lowest = head.span[0] if head.span[0] < ADULT else max(head.span[0], LIKE_A_CHILD)
-    may_be_younger = table.age.isna() & (table.brain_age < lowest)
-    return {knows: head.is_outside(table.age), f"{knows}, and this may be less: give the age": may_be_younger}
+    return {
+        knows: head.is_outside(ages),
+        f"{knows}, and this may be less: give the age": head.may_be_younger(ages, z),
+    }
 
 
 def _probability(label: Label, scans: pd.DataFrame, pairs: pd.DataFrame, z: np.ndarray) -> np.ndarray:

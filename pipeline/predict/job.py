@@ -39,11 +39,12 @@ def predict(
     settings = job.settings | {"the digest of the model": with_heads}
     with claimed(out, KIND, settings, results=("predictions.csv", "embeddings")):
         embeddings = model.embed_volumes(job.volumes(workers))
+        if ages is not None:
+            embeddings = embeddings.with_ages(embeddings.volumes.scans.session.map(ages))
         if len(embeddings.z):
             job.write(embeddings)
-        predictions = Predictions.of(heads, embeddings, ages)
+        predictions = Predictions.of(heads, embeddings)
         drivers = pace_by_region(embeddings)
-        drivers = drivers[drivers.subject.isin(predictions.table.dropna(subset="pace").subject)]
         write_subject_pages(out, predictions, embeddings, drivers)
         write_table(drivers.round(4), out / "pace_by_region.csv")
         table = predictions.table.round(4)

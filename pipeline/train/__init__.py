@@ -1,6 +1,6 @@
 """`lne train`, and the parts that the bundle's train and evaluate configs are wired from."""
 
-from .anatomy import HEADS_AT_ONCE, AnatomyStage, can_learn_anatomy, checked_steps
+from .anatomy import AnatomyStage, can_learn_anatomy, checked_steps
 from .augment import RandMoveTogether
 from .handlers.clusters import ClusterHandler
 from .handlers.evaluation import EvaluationHandler
@@ -26,7 +26,6 @@ from .summary import PAIRS_SHOWN, DivergedError
 __all__ = [
     "BYTES_PER_VOLUME",
     "GIB",
-    "HEADS_AT_ONCE",
     "MIN_SUBJECTS",
     "PAIRS_SHOWN",
     "STEP_BYTES_PER_SCAN",

@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 from filelock import FileLock
 
-from ...models import Anatomy, Method, anatomy_of, learn_anatomy
-from ...preprocessing import GRID_SIZE
+from ...models import NEW_HEADS, Anatomy, Method, anatomy_of, learn_anatomy
+from ...preprocessing import GRID_SIZE, Modality
 from ..dataset import HASHES, modality_of, people_in, read_volume, size_of
 from ..errors import RefusalError
 from ..model import read_tensors, write_tensors
@@ -19,12 +19,10 @@ from ..store import digest, shareable_logger
 from .scans import PairedScans
 from .split import Split
 
-HEADS_AT_ONCE = 8
 
-
-def can_learn_anatomy(recipe: str) -> bool:
-    """Tell whether the simulated scanners suit volumes of this recipe."""
-    return not modality_of(recipe).is_fa and size_of(recipe) == GRID_SIZE
+def can_learn_anatomy(modality: Modality, size: int) -> bool:
+    """Tell whether the simulated scanners suit volumes of this kind and edge."""
+    return not modality.is_fa and size == GRID_SIZE
 
 
 def checked_steps(steps: Any) -> int:
@@ -55,7 +53,9 @@ class AnatomyStage:
         cache: str | Path | None = None,
     ) -> None:
         self.cohort, self.split, self.seed, self.cache = cohort, split, seed, cache
-        is_wanted = method.may_learn_start and can_learn_anatomy(cohort.recipe)
+        is_wanted = method.may_learn_start and can_learn_anatomy(
+            modality_of(cohort.recipe), size_of(cohort.recipe)
+        )
         self.steps = checked_steps(steps) if is_wanted else 0
 
     def scans(self) -> pd.DataFrame:
@@ -71,7 +71,7 @@ class AnatomyStage:
         return table[table.subject.isin(training) | ~table.person.isin(held_out)]
 
     def run(self, device: torch.device) -> dict[str, Any]:
-        """Return the encoder's `weights`, and the `hashes` of the scans that they were learned from."""
+        """Return a `TissueNetwork`'s `weights`, and the `hashes` of the scans that they were learned from."""
         scans = self.scans().sort_values("fingerprint")
         hashes = sorted(set(scans[HASHES].to_numpy().flat) - {""})
         if self.cache is None:
@@ -84,8 +84,8 @@ class AnatomyStage:
         return {"weights": read_tensors(path), "hashes": hashes}
 
     def _learn(self, images: np.ndarray, device: torch.device) -> dict[str, torch.Tensor]:
-        def draw_anatomy(rng: np.random.Generator) -> Anatomy:
-            volumes = [read_volume(image) for image in rng.choice(images, HEADS_AT_ONCE)]
+        def draw_heads(rng: np.random.Generator) -> Anatomy:
+            volumes = [read_volume(image) for image in rng.choice(images, NEW_HEADS)]
             return anatomy_of(torch.cat(volumes).to(device))
 
         shareable_logger.info(
@@ -93,4 +93,4 @@ class AnatomyStage:
             "The setting anatomy_steps=0 leaves that out."
         )
         progress = partial(tracked, total=self.steps, description="Learning anatomy")
-        return learn_anatomy(draw_anatomy, self.steps, self.seed, device, progress).state_dict()
+        return learn_anatomy(draw_heads, self.steps, self.seed, device, progress).state_dict()

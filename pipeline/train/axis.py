@@ -28,9 +28,8 @@ RESCANS, RESCANS_PER_SCAN = 512, 2
 SCANS_FOR_LEVELS = 32
 MAX_PAIRS = 4000
 """A larger cohort is sampled, since the fit holds 70 KB for each pair and each scan."""
-LEARNED_GAIN = 4
-"""Features that have learned anatomy follow its shape, which changes with how a head lies. So the axis then
-leans more on the histograms."""
+TISSUE_RIDGE = 0.005
+"""For amounts of tissue, whose ageing is so plain that a closer fit finds only one person's way to age."""
 FA_RIDGE = 0.05
 """A visit's error in white matter's FA looks like maturation. With the small ridge that suits T1w, the fit
 would cancel each training subject's errors, and the maturation with them."""
@@ -85,7 +84,8 @@ def _fit(encoder: Encoder, dataset: PairDataset, seed: int, is_fa: bool) -> None
     change = measures.rows(pairs.second).minus(measures.rows(pairs.first))
     change, noise = (_symmetric(each, encoder.latent_shape) for each in (change, noise))
     subject = pairs.subject.unique(return_inverse=True)[1]
-    ridge, gain = FA_RIDGE if is_fa else RIDGE, LEARNED_GAIN if encoder.has_fixed_norms else 1
+    # Amounts of tissue tell all that the histograms would, and with less of the scanner.
+    ridge, gain = (TISSUE_RIDGE, 0) if encoder.measures_tissue else (FA_RIDGE if is_fa else RIDGE, 1)
     weights = ageing_axis(change, pairs.interval, subject, noise, ridge, gain)
     if weights is not None:
         encoder.axis.set(weights, levels, measures)

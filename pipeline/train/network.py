@@ -26,6 +26,8 @@ def as_encoder(network: nn.Module, size: int, init: Model | None) -> Encoder:
     else:
         encoder = network if network.size == size else Encoder(size, network.network)
     if init is not None:
+        if init.encoder.measures_tissue:
+            encoder.take_tissue_network()
         if _shapes(_layers(encoder)) != _shapes(_layers(init.encoder)):
             raise RefusalError(f"init has another network. Give the {NETWORK_ID} that it was trained with.")
         _layers(encoder).load_state_dict(_layers(init.encoder).state_dict())
@@ -47,7 +49,7 @@ def description_of(encoder: Encoder) -> dict[str, Any]:
         RefusalError: the network could not be built again. It is better to know that before training.
     """
     description: dict[str, Any] = {} if encoder.size == GRID_SIZE else {"size": encoder.size}
-    if encoder.network is None:
+    if encoder.network is None or encoder.measures_tissue:
         return description
     parser = running_workflow().parser
     config = _standing_alone(parser, NETWORK_ID)

@@ -136,7 +136,7 @@ class GatheringInferer(Inferer):
 
 
 def _average(tensors: list[Any]) -> None:
-    if world_size() > 1:
+    if world_size() > 1 and tensors:
         flat = torch.cat([tensor.flatten() for tensor in tensors])
         distributed.all_reduce(flat)
         for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):

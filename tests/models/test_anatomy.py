@@ -3,14 +3,15 @@
 import numpy as np
 import pytest
 import torch
-from scipy import linalg, ndimage
+from scipy import ndimage
 
-from lne.models import anatomy_of
+from lne.models import anatomy_of, learn_anatomy
 from lne.models.anatomy.cubes import Draws, displaced, places, slope, smoothed
-from lne.models.anatomy.examples import TYPICAL_CHANGE, Examples, examples
-from lne.models.anatomy.learning import AnatomyLoss
+from lne.models.anatomy.examples import Examples, examples
+from lne.models.anatomy.learning import SPREADS, anatomy_loss
+from lne.models.anatomy.network import BothHemispheres, TissueCells
 from lne.models.anatomy.scanners import scanned
-from lne.models.anatomy.tissue import CSF, GREY, WHITE, log_volumes, tissue_amounts
+from lne.models.anatomy.tissue import CSF, GREY, WHITE, signal_of, tissue_amounts
 
 CPU = torch.device("cpu")
 LINE = places(64, CPU)
@@ -41,9 +42,10 @@ def test_slopes_and_displacements_are_in_millimetres_along_the_right_axes():
 
 @pytest.mark.parametrize("bias", [0, 0.15])
 def test_a_phantoms_tissue_is_measured_whatever_its_bias_field(bias):
-    ventricles, tissue = log_volumes(anatomy_of(phantom(bias=bias))).exp()[0] * 3**3 / (4 / 3 * np.pi)
+    heads = anatomy_of(phantom(bias=bias))
+    ventricles, tissue = (each.sum() * 3**3 / (4 / 3 * np.pi) for each in (heads.ventricles, heads.tissue))
     assert (float(ventricles) ** (1 / 3), float(tissue) ** (1 / 3)) == pytest.approx((15, 69), abs=1.2)
-    grey = tissue_amounts(anatomy_of(phantom(bias=bias)))[0, 0]
+    grey = tissue_amounts(heads)[0, 0]
     assert float(grey[..., :8].sum() / grey[..., 8:].sum()) == pytest.approx(1, abs=0.15)
 
 
@@ -59,23 +61,60 @@ def test_an_examples_change_is_the_one_that_its_volumes_show(rng, monkeypatch):
     # Thresholds cannot tell a change of contrast from one of volume.
     monkeypatch.setattr("lne.models.anatomy.examples.on_another_day", lambda signal, _: signal)
     batch = examples(anatomy_of(phantom().expand(8, -1, -1, -1)), rng)
-    first, second, later = batch.volumes[:, 0].chunk(3)
-    shown = (log_volumes(anatomy_of(later)) - log_volumes(anatomy_of(first)))[:, 0]
-    assert np.corrcoef(shown, batch.change[:, 0])[0, 1] > 0.9
-    assert np.polyfit(batch.change[:, 0] * TYPICAL_CHANGE[0], shown, 1)[0] == pytest.approx(1, abs=0.4)
+    first, second, later = batch.volumes.unbind(1)
+    shown, told = (
+        (after.sum((1, 2, 3)) / before.sum((1, 2, 3))).log()
+        for before, after in [
+            [anatomy_of(each).ventricles for each in (first, later)],
+            batch.amounts[:, :, 3].unbind(1),
+        ]
+    )
+    assert np.corrcoef(shown, told)[0, 1] > 0.9
+    assert np.polyfit(told, shown, 1)[0] == pytest.approx(1, abs=0.4)
     assert (later - first).std() < 0.5 * (second - first).std()
-
-
-def test_the_rotation_is_scipys_polar_factor():
-    loss = AnatomyLoss()
-    loss.products = torch.randn(50, 7)
-    loss.turn()
-    np.testing.assert_allclose(loss.rotation, linalg.polar(loss.products)[0], atol=1e-4)
 
 
 def test_a_mirrored_batch_has_the_mirrored_heads_amounts():
     heads = anatomy_of(phantom().roll(6, 1))
-    batch = Examples(heads.signal[:, None], tissue_amounts(heads), torch.zeros(1, 2)).mirrored()
+    batch = Examples(heads.signal[:, None], tissue_amounts(heads)[:, None]).mirrored()
     expected = anatomy_of(phantom().roll(6, 1).flip(1))
     torch.testing.assert_close(batch.volumes[:, 0], expected.signal, atol=1e-3, rtol=0)
-    torch.testing.assert_close(batch.amounts, tissue_amounts(expected), atol=1e-3, rtol=0)
+    torch.testing.assert_close(batch.amounts[:, 0], tissue_amounts(expected), atol=1e-3, rtol=0)
+
+
+def test_a_speck_below_the_background_leaves_the_signal_alone():
+    specked = phantom()
+    specked[0, 3, 30, 30] -= 1
+    torch.testing.assert_close(signal_of(specked), signal_of(phantom()))
+
+
+@pytest.mark.parametrize(("view", "weight"), [(0, 6), (1, 1), (2, 5)])
+def test_the_loss_of_an_even_error_in_one_view(view, weight):
+    amounts = torch.rand(2, 2, 4, 16, 16, 16)
+    maps = amounts[:, [0, 0, 1]] + 0.01 * (torch.arange(3) == view).view(3, 1, 1, 1, 1)
+    squares = {mm: (0.01 / spread) ** 2 for mm, spread in SPREADS.items()}
+    expected = sum(squares.values()) / 3 + weight * squares[8] / 2
+    assert float(anatomy_loss(maps, Examples(None, amounts))) == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_cells_read_their_places_in_both_hemispheres():
+    line = places(16, CPU)
+    x, y, z = torch.meshgrid(line, line, line, indexing="ij")
+    cells = TissueCells()(torch.stack([x, y, z, 0.2 + 0 * x])[None])[0] / 16
+    assert cells[0].abs().max() < 1e-3
+    np.testing.assert_allclose(cells[1, 0, :, 0], np.linspace(-70, 70, 8), atol=0.3)
+    np.testing.assert_allclose(cells[2, 0, 0], np.linspace(-44.4, 62.4, 8), atol=0.3)
+    np.testing.assert_allclose(cells[3], 0.1 * np.log(0.23), atol=1e-4)
+
+
+def test_a_decoder_gets_each_cell_on_both_sides():
+    half = torch.zeros(1, 4, 4, 8, 8)
+    half[0, 2, 3, 0, 5] = 1
+    assert BothHemispheres()(half.flatten(1)).nonzero()[:, 2:].tolist() == [[0, 0, 2], [3, 0, 2]]
+
+
+def test_a_short_training_already_finds_the_tissue():
+    heads = anatomy_of(torch.cat([phantom(12), phantom(20)]))
+    found = learn_anatomy(lambda _: heads, 25, 0, CPU).mapper(phantom(16)[None]).detach()
+    true = tissue_amounts(anatomy_of(phantom(16)))
+    assert np.corrcoef(found[0, :2].sum(0).flatten(), true[0, :2].sum(0).flatten())[0, 1] > 0.9

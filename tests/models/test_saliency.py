@@ -10,6 +10,7 @@ from plain import plain_encoder
 from torch import nn
 
 from lne.models import Decoder, Encoder
+from lne.pipeline import Model
 
 
 @pytest.fixture
@@ -60,3 +61,12 @@ def test_a_hook_on_all_modules_sees_every_convolution(image):
     with nn.modules.module.register_module_forward_pre_hook(lambda module, _: called.append(module)):
         network(image)
     assert sum(isinstance(module, nn.Conv3d) for module in called) == 9
+
+
+def test_the_starters_layers_give_maps_and_its_gradient_tells_a_small_change(image):
+    encoder = Model.load("starter").encoder.double()
+    image, change = image.double().requires_grad_(), 1e-7 * image.flip(2).double()
+    assert GradCAM(encoder, "network.mapper.cells")(image.detach(), class_idx=0).std() > 0
+    (gradient,) = torch.autograd.grad(encoder(image)[0, 0], image)
+    moved = encoder(image + change)[0, 0] - encoder(image)[0, 0]
+    assert (gradient * change).sum().item() == pytest.approx(moved.item(), rel=1e-3)

@@ -10,7 +10,7 @@ from lne.models import Encoder
 from lne.pipeline.bundle import build_parts
 from lne.pipeline.dataset import fingerprint, read_volume
 from lne.pipeline.errors import RefusalError
-from lne.pipeline.model import Model
+from lne.pipeline.model import CHECKPOINT, Model, read_tensors
 from lne.pipeline.study.plan.settings import Settings
 from lne.pipeline.train import anatomy, train
 
@@ -24,17 +24,15 @@ def calls(monkeypatch):
 
     def learn(_stage, images, _device):
         found.append(list(images))
-        encoder = Encoder()
-        encoder.blocks.load_state_dict(Model.load("starter").encoder.blocks.state_dict())
-        return encoder.state_dict()
+        return Model.load("starter").encoder.network.state_dict()
 
     monkeypatch.setattr(anatomy.AnatomyStage, "_learn", learn)
     return found
 
 
 def test_only_a_long_run_has_it_by_default_and_a_studys_pilots_inherit_that():
-    assert [build_parts("train.json", each, "anatomy_steps")[0] for each in ({}, {"epochs": 19})] == [1600, 0]
-    assert Settings({}, None).for_method("lne")["anatomy_steps"] == 1600
+    assert [build_parts("train.json", each, "anatomy_steps")[0] for each in ({}, {"epochs": 19})] == [1200, 0]
+    assert Settings({}, None).for_method("lne")["anatomy_steps"] == 1200
     with pytest.raises(RefusalError, match="anatomy_steps"):
         Settings({"anatomy_steps": 0.5}, None)
 
@@ -62,17 +60,37 @@ def test_the_epochs_stay_near_what_was_learned_also_when_resumed_and_runs_share_
     resumed, straight = (Model.load(tmp_path / name) for name in ("resumed", "straight"))
     assert (len(calls), resumed.anatomy_steps, resumed.fingerprints) == (1, 2, straight.fingerprints)
     torch.testing.assert_close(resumed.encoder.state_dict(), straight.encoder.state_dict())
-    for ours, learned in zip(resumed.encoder.blocks, Model.load("starter").encoder.blocks, strict=True):
-        assert torch.equal(ours.norm.running_var, learned.norm.running_var)
-        assert (ours.conv.weight - learned.conv.weight).abs().max() < 0.005
-    assert pd.read_csv(tmp_path / "resumed/metrics.csv").anchor.max() < 0.1
+    ours, learned = resumed.encoder.network, Model.load("starter").encoder.network
+    torch.testing.assert_close(ours.mapper.state_dict(), learned.mapper.state_dict(), rtol=0, atol=0)
+    assert 0 < (ours.mixing.weight - learned.mixing.weight).abs().max() < 0.01
     assert b"SECRET" not in (tmp_path / "resumed/configs/train.json").read_bytes()
 
 
-def test_the_papers_method_has_no_such_stage_and_the_default_really_learns(volumes, tmp_path, monkeypatch):
-    monkeypatch.setattr(anatomy, "HEADS_AT_ONCE", 2)
+def test_a_run_that_began_without_it_goes_on_without_it(volumes, tmp_path, calls):
+    train(volumes, tmp_path, SHORT | {"anatomy_steps": 0})
+    train(volumes, tmp_path, SHORT | {"epochs": 2})
+    model = Model.load(tmp_path)
+    assert (calls, model.manifest["epochs"], model.anatomy_steps, model.encoder.measures_tissue) == (
+        [],
+        2,
+        0,
+        False,
+    )
+
+
+def test_a_momentum_encoder_starts_from_what_was_learned_too(volumes, tmp_path, calls):
+    train(volumes, tmp_path, SHORT | {"method": "moco+"})
+    state, learned = read_tensors(tmp_path / CHECKPOINT)["network"], Model.load("starter").encoder.network
+    copies = [value for name, value in state.items() if name.endswith("mapper.edges.weight")]
+    torch.testing.assert_close(copies, [learned.mapper.edges.weight] * 2)
+
+
+def test_the_papers_method_has_no_such_stage_and_the_default_really_learns(volumes, tmp_path):
     for method in ("lne-paper", "lne"):
         train(volumes, tmp_path / method, SHORT | {"method": method})
     paper, default = (Model.load(tmp_path / name) for name in ("lne-paper", "lne"))
-    assert (paper.anatomy_steps, default.anatomy_steps) == (0, 2)
-    assert default.encoder.blocks[0].norm.num_batches_tracked == 2
+    assert (paper.anatomy_steps, paper.encoder.measures_tissue, default.anatomy_steps) == (0, False, 2)
+    assert default.encoder.network.mapper.output.weight.any()
+    (plain := Encoder()).load_state_dict(torch.load(default.weights))
+    image = read_volume(volumes / "0-0.nii.gz")[None]
+    assert torch.equal(plain.eval()(image), default.encoder(image))

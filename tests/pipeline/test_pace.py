@@ -10,7 +10,7 @@ from stand_in import write_cohort
 
 from lne.pipeline.cohort import pairs_of
 from lne.pipeline.dataset import VolumeSettings, alignment_mark, read_volume, write_on_grid
-from lne.pipeline.model import Model, paces
+from lne.pipeline.model import Linear, Model, paces
 from lne.pipeline.predict import predict
 from lne.pipeline.train import PairedScans, train
 from lne.pipeline.train.handlers import run
@@ -51,6 +51,23 @@ def test_every_table_of_a_prediction_has_the_same_pace(volumes, tmp_path):
     z = pd.read_csv(tmp_path / "embeddings/embeddings.csv").z0
     assert found.iloc[0] == pytest.approx((z[1] - z[0]) / 1.5 / Model.load("starter").heads.year, abs=1e-3)
     np.testing.assert_allclose(pd.read_csv(tmp_path / "embeddings/pace.csv").pace, found, atol=1e-4)
+
+
+def test_a_childs_pace_is_in_no_table(volumes, tmp_path):
+    images = [volumes / "0-0.nii.gz", volumes / "0-1.nii.gz"]
+    pd.DataFrame({"subject": "a", "days": [0, 548], "image": images}).to_csv(tmp_path / "t.csv", index=False)
+    starter = Model.load("starter")
+    for estimate, age, has_pace in [(50, 9, False), (20, None, False), (20, 22, True), (50, None, True)]:
+        head = replace(starter.heads.age, linear=Linear(torch.zeros(1024).double(), float(estimate)))
+        model, out = (
+            replace(starter, heads=replace(starter.heads, numbers={"age": head})),
+            tmp_path / f"{estimate}{age}",
+        )
+        predict(model, tmp_path / "t.csv", out, age=age)
+        for name in ("predictions.csv", "embeddings/pace.csv"):
+            table = pd.read_csv(out / name)
+            assert table.pace.notna().any() == has_pace != ("younger than" in str(table.reason[0]))
+        assert len(pd.read_csv(out / "pace_by_region.csv")) == has_pace
 
 
 def test_a_pace_follows_the_models_own_pair_rules_and_an_empty_one_has_its_reason(

@@ -86,19 +86,24 @@ def flags():
     return [each.fp32_precision for each in every]
 
 
+@pytest.fixture(scope="module", params=["the starter's tissue network", "the paper's encoder"])
+def bundle(request, data):
+    return PACKAGED if "starter" in request.param else data.parent / "released/c13f147/run"
+
+
 @pytest.fixture(scope="module")
-def visits(data):
-    """Two visits of one subject, and their z under the starter weights in float64."""
+def visits(data, bundle):
+    """Two visits of one subject, and their z under the bundle's weights in float64."""
     folder = data.parent / "released/c13f147/data"
     images = torch.stack(
         [read_volume(folder / name) for name in pd.read_csv(folder / "cohort.csv").image[:2]]
     )
     with torch.no_grad():
-        return images, starter().double()(images.double())
+        return images, encoder_of(bundle).double()(images.double())
 
 
-def starter():
-    return read_encoder(PACKAGED / WEIGHTS).eval()
+def encoder_of(bundle):
+    return read_encoder(bundle / WEIGHTS).eval()
 
 
 def assert_keeps_the_change(z, exact):
@@ -110,20 +115,20 @@ def assert_keeps_the_change(z, exact):
 @pytest.mark.parametrize("tuned", [True, False])
 @pytest.mark.parametrize("rounding", ROUNDINGS)
 @torch.no_grad()
-def test_the_change_between_visits_is_that_of_float64(visits, rounding, tuned, monkeypatch):
+def test_the_change_between_visits_is_that_of_float64(bundle, visits, rounding, tuned, monkeypatch):
     if not tuned:
         monkeypatch.setattr(networks, "_is_tuned_for", lambda *_: False)
     images, exact = visits
     with ROUNDINGS[rounding]():
-        z = starter()(images)
+        z = encoder_of(bundle)(images)
     assert_keeps_the_change(z, exact)
 
 
-def test_batch_statistics_on_the_module_route_keep_the_change(visits):
+def test_batch_statistics_on_the_module_route_keep_the_change(bundle, visits):
     images = visits[0]
     with torch.no_grad():
-        exact = starter().double().train()(images.double())
-    assert_keeps_the_change(starter().train()(images.clone().requires_grad_()), exact)
+        exact = encoder_of(bundle).double().train()(images.double())
+    assert_keeps_the_change(encoder_of(bundle).train()(images.clone().requires_grad_()), exact)
 
 
 def results(module, inputs, forward=nullcontext, backward=nullcontext):
@@ -232,10 +237,10 @@ def test_training_and_its_ageing_axis_give_the_same_model_under_tf32(make_volume
     pd.testing.assert_frame_equal(*losses, check_exact=True)
 
 
-def test_embedding_under_tf32_gives_float64s_z_and_leaves_the_flags(visits, released):
+def test_embedding_under_tf32_gives_float64s_z_and_leaves_the_flags(bundle, visits, released):
     table = released / "data/cohort.csv"
     pd.read_csv(table)[:2].to_csv(table, index=False)
-    paths = {"bundle_root": PACKAGED, "dataset_dir": table, "output_dir": released / "new"}
+    paths = {"bundle_root": bundle, "dataset_dir": table, "output_dir": released / "new"}
     with tf32():
         before = flags()
         run_config("inference.json", paths | {"device": "cpu"})
@@ -245,22 +250,22 @@ def test_embedding_under_tf32_gives_float64s_z_and_leaves_the_flags(visits, rele
 
 
 @torch.no_grad()
-def test_an_exported_program_keeps_the_change_under_any_rounding(visits, tmp_path):
-    export("starter", tmp_path / "encoder.pt2")
+def test_an_exported_program_keeps_the_change_under_any_rounding(bundle, visits, tmp_path):
+    export(bundle, tmp_path / "encoder.pt2")
     program, (images, exact) = torch.export.load(tmp_path / "encoder.pt2").module(), visits
     for rounding in ("tf32 by the older flags", "bfloat16"):
         with ROUNDINGS[rounding]():
             assert_keeps_the_change(program(images), exact)
 
 
-def test_a_compiled_encoder_is_one_graph_that_keeps_the_change(visits):
+def test_a_compiled_encoder_is_one_graph_that_keeps_the_change(bundle, visits):
     with ROUNDINGS["bfloat16"]():
-        z = torch.compile(starter(), backend="eager", fullgraph=True)(visits[0])
+        z = torch.compile(encoder_of(bundle), backend="eager", fullgraph=True)(visits[0])
     assert_keeps_the_change(z, visits[1])
 
 
-def test_an_onnx_file_has_no_product_that_tf32_could_round(visits, tmp_path):
-    export("starter", path := tmp_path / "encoder.onnx")
+def test_an_onnx_file_has_no_product_that_tf32_could_round(bundle, visits, tmp_path):
+    export(bundle, path := tmp_path / "encoder.onnx")
     graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
     types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
     products = [node for node in graph.node if node.op_type in ("Conv", "MatMul", "Gemm", "Einsum")]

@@ -16,6 +16,7 @@ from lne.pipeline.cohort import pairs_of
 from lne.pipeline.dataset import read_volume
 from lne.pipeline.model import Heads, Label, Linear, Model, Number, Spread, paces, read_encoder
 from lne.pipeline.model.heads import OWN_SCANNER
+from lne.pipeline.model.pace import without_children
 from lne.pipeline.model.predictions import estimates
 from lne.pipeline.stats import conformal_margin
 from lne.pipeline.study.run.linear import fit_linear, fit_spread
@@ -65,7 +66,8 @@ def test_an_interval_widens_with_the_scanners_distance_and_a_child_gets_no_numbe
     age = Number(Linear(first, 0), 5, 1, 0, [20, 80], scanners, widening=0.5)
     spread = replace(fit_spread(rng.normal(size=(60, 1024)), pd.Series(range(60))), limit=np.inf)
     heads = Heads({"age": age}, {}, spread, None, year=1.0, is_simulated=False)
-    found = estimates(heads, cohort, z, pairs, paces(cohort, pairs, z[:, 0], 1.0), appearance)
+    subjects = without_children(paces(cohort, pairs, z[:, 0], 1.0), cohort, z, age)
+    found = estimates(heads, cohort, z, pairs, subjects, appearance)
     np.testing.assert_allclose(found.brain_age_high, [55, 60, np.nan, 55, np.nan, np.nan, np.nan], atol=1e-4)
     assert found.pace.isna().all()
     reasons = ["; ".join(row.cautions + row.notes) for row in found.itertuples()]
@@ -165,17 +167,15 @@ def test_a_training_run_has_no_heads_to_predict_with(lne, model, volumes, tmp_pa
     assert (status, "has no heads" in errors) == (2, True)
 
 
-def test_training_from_the_starter_keeps_its_blocks_and_what_it_saw_but_not_its_axis_or_path(
+def test_training_from_the_starter_keeps_its_weights_and_what_it_saw_but_not_its_axis_or_path(
     model, volumes, tmp_path
 ):
     source = shutil.copytree(PACKAGED, tmp_path / "SECRET")
     train(volumes, tmp_path / "run", {"init": source, "epochs": 1, "batch_size": 2, "device": "cpu"})
-    starter, ours, unasked = (read_encoder(each / WEIGHTS) for each in (PACKAGED, tmp_path / "run", model))
+    starter, ours = (read_encoder(each / WEIGHTS) for each in (PACKAGED, tmp_path / "run"))
     assert (starter.axis.is_fitted, ours.axis.is_fitted) == (True, False)
-    apart = [
-        (each.blocks[2].conv.weight - starter.blocks[2].conv.weight).abs().max() for each in (ours, unasked)
-    ]
-    assert 0 < apart[0] < 0.005 < apart[1]
+    torch.testing.assert_close(ours.network.mapper.state_dict(), starter.network.mapper.state_dict())
+    assert 0 < (ours.network.mixing.weight - starter.network.mixing.weight).abs().max() < 0.005
     seen = [
         json.loads((each / "fingerprints.json").read_bytes())["training"]
         for each in (PACKAGED, tmp_path / "run")

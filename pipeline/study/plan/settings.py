@@ -81,8 +81,7 @@ class Settings:
             raise RefusalError("epochs and val_interval start at 1, batch_size at 2 and seed at 0.")
         if not 0 < self["val_fraction"] <= 0.5:
             raise RefusalError(f"val_fraction must be above 0 and at most 0.5, got {self['val_fraction']}.")
-        length = {"train::trainer::max_epochs": self["epochs"]}
-        device, steps = build_parts("train.json", self.values | length, "device", "anatomy_steps")
+        device, steps = build_parts("train.json", self.values, "device", "anatomy_steps")
         # As a number it holds for the short pilot runs too, of which one goes on.
         self.values["anatomy_steps"] = checked_steps(steps)
         if here or not re.fullmatch(r"cuda(:\d+)?", str(device)):

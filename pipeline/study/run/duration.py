@@ -17,7 +17,7 @@ from ...dataset import VolumeSet
 from ...errors import RefusalError
 from ...model import Model
 from ...runtime import Cluster, WorkerLostError, Workers, logger, refusing_out_of_memory
-from ...train import HEADS_AT_ONCE, train
+from ...train import train
 from ..plan.folder import FINETUNED, SCRATCH
 from ..plan.settings import Settings
 from ..plan.splits import TEST
@@ -32,8 +32,8 @@ PARTED_BY_CLUSTERS = 0.25
 """How far batches by cluster go from holding all of a subject's pairs to sharing no scan among them."""
 ENCODINGS_PER_RUN = 4
 """Reading the scans, fitting the axis and embedding cost about as much as encoding the cohort so often."""
-STEPS_PER_HEAD = 7
-"""Simulating a head's three scans and learning from them costs about as much as fine-tuning on so many."""
+SCANS_PER_ANATOMY_STEP = 9
+"""A step of learning anatomy costs about as much as fine-tuning on so many."""
 
 
 class Costs(NamedTuple):
@@ -63,7 +63,7 @@ def _anatomy_left(job: Job, settings: Settings) -> float:
     is_left = job.epochs_left() and job.learns_anatomy and not any(job.place.anatomy.glob("*.pt"))
     if not is_left or not settings.method(job.place.method).may_learn_start:
         return 0
-    return settings["anatomy_steps"] * HEADS_AT_ONCE * STEPS_PER_HEAD
+    return settings["anatomy_steps"] * SCANS_PER_ANATOMY_STEP
 
 
 def _scans_in(examples: pd.DataFrame) -> int:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ...dataset import VolumeSet, modality_of
+from ...dataset import VolumeSet, modality_of, size_of
 from ...model import Model
 from ...train import can_learn_anatomy
 from ..plan.design import Design, pretrained_name
@@ -152,7 +152,7 @@ def jobs_of(
             settings.candidates(method) if training else [],
             model.absolute(),
             settings.finetune_epochs if finetune and method in asked else 0,
-            can_learn_anatomy(cohort.recipe),
+            can_learn_anatomy(modality_of(cohort.recipe), size_of(cohort.recipe)),
             settings["seed"],
             "" if method == VOXELS else cohort.forecast_digest,
             forecast_images,

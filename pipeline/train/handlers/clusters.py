@@ -56,7 +56,7 @@ class ClusterHandler:
     def __call__(self, engine: Engine) -> None:
         rng = np.random.default_rng([self.seed, engine.state.epoch])
         device = next(self.network.parameters()).device
-        if engine.state.epoch == 1 and not self.network.encoder.has_fixed_norms:
+        if engine.state.epoch == 1:
             # New batch norms have no running statistics, and would give other z than training will see.
             sample = rng.permutation(self.first_scans)[:CALIBRATION_SCANS]
             update_bn([self.pairs.volumes(sample)], self.network.encoder, device)

@@ -35,7 +35,7 @@ from ..split import Split
 LOCATION_IDS = ("_meta_", "imports", "bundle_root", "dataset_dir", "init", "first_model", "anatomy_cache")
 EXECUTION_IDS = ("device", "amp", "cache_gb", "scans", "epochs", "val_interval")
 """Both may change when a run resumes. Every other id, each `_target_` too, is part of its identity."""
-ANATOMY_IDS = re.compile(r"anatomy_steps|anatomy::.*|.*::anatomy")
+ANATOMY_IDS = re.compile(r"(parts::)?anatomy_steps|parts::folder|anatomy::.*|.*::anatomy")
 """These follow from the epochs, which may be raised. The checkpoint says what that stage did."""
 LIBRARIES = ("lne-mri", "torch", "monai", "pytorch-ignite", "scikit-learn", "numpy")
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from ignite.engine import Events
 
+from ....models import TissueNetwork
 from ...errors import RefusalError
 from ...model import CHECKPOINT, Model, write_tensors
 from ...store import shareable_logger
@@ -16,9 +17,6 @@ from ..split import Split
 from ..summary import write_summary
 from .folder import RunFolder
 from .log import MetricsLog
-
-LEARNED_STIFFNESS = 100
-"""With the anchor that suits the histogram start, a few epochs undo much of what was learned of scanners."""
 
 
 class RunHandler:
@@ -71,7 +69,6 @@ class RunHandler:
         else:
             self._take_first_weights(engine)
         if self.learned:
-            engine.network.encoder.has_fixed_norms = True
             self.folder.record_anatomy(**self.learned)
         if rank() == 0:
             self.folder.write_bundle(engine.network.encoder)
@@ -89,10 +86,11 @@ class RunHandler:
             network.decoder.load_state_dict(self.init.decoder.state_dict())
         if stage is not None and stage.steps:
             result = on_first_rank(lambda: stage.run(engine.state.device))
-            network.encoder.load_state_dict(result["weights"])
+            # A momentum encoder has a copy.
+            for each in network.modules():
+                if isinstance(each, TissueNetwork):
+                    each.load_state_dict(result["weights"])
             self.learned = {"steps": stage.steps, "hashes": result["hashes"]}
-        if hasattr(network, "anchor") and (self.learned or network.encoder.has_fixed_norms):
-            network.anchor.reset(LEARNED_STIFFNESS)
 
     def _checkpoint(self, engine: Any) -> None:
         # MONAI's CheckpointSaver has another layout than stored runs, and needs a state_dict of every part.

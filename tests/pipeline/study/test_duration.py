@@ -47,5 +47,5 @@ def test_a_default_study_says_how_long_it_will_take_before_it_starts(
     # Six subjects train the final model and three a fold's: 50 epochs and four more pilots of five. The
     # fold's two validation subjects count in its 25 epochs of fine-tuning.
     assert passes.pretraining.tolist() == [70 * 12, 70 * 6]
-    first_stage = settings["anatomy_steps"] * duration.HEADS_AT_ONCE * duration.STEPS_PER_HEAD
+    first_stage = settings["anatomy_steps"] * duration.SCANS_PER_ANATOMY_STEP
     assert passes.finetuning.tolist() == [first_stage, first_stage + 25 * 10]
