@@ -13,7 +13,8 @@ from monai.networks.utils import eval_mode
 from torch import Tensor, nn
 
 from .ageing.axis import AgeingAxis
-from .anatomy.network import BothHemispheres, TissueNetwork
+from .anatomy.decoding import WHOLE_SHAPE, BothHemispheres, Detail
+from .anatomy.network import TissueNetwork
 from .precision import convolve_in_float64, in_full_precision, is_recording_graph
 from .tuned.decoder import tuned_decoder
 from .tuned.encoder import tuned_encoder
@@ -198,8 +199,9 @@ class Decoder(nn.Module):
         self.latent_shape = list(LATENT_SHAPE) if encoder is None else _latent_shape(encoder.size)
         self.latent_size = LATENT_SIZE if encoder is None else encoder.latent_size
         self.input: nn.Module = nn.Identity()
+        self.detail: nn.Module = nn.Identity()
         if encoder is not None and encoder.measures_tissue:
-            self.input, self.latent_shape = BothHemispheres(), [32, 4, 4, 4]
+            self.input, self.latent_shape, self.detail = BothHemispheres(), [*WHOLE_SHAPE], Detail()
         elif encoder is not None and encoder.network is not None:
             self.input = nn.Linear(self.latent_size, math.prod(self.latent_shape))
         self.blocks = nn.ModuleList(
@@ -213,7 +215,7 @@ class Decoder(nn.Module):
         features = self.input(_checked_tensor(z, [self.latent_size])).reshape(-1, *self.latent_shape)
         features = features.contiguous(memory_format=torch.channels_last_3d)
         if _is_tuned_for(features, self.blocks, self.output):
-            return tuned_decoder(self.blocks, self.output, features)
+            return self.detail(tuned_decoder(self.blocks, self.output, features))
         for block in self.blocks:
             features = block(features)
-        return self.output(features)
+        return self.detail(self.output(features))

@@ -29,10 +29,12 @@ def learn_decoder(encoder: Encoder, volumes: Tensor, steps: int) -> Decoder:
     features = encode(encoder, images.__getitem__, range(len(images))).to(volumes.device)
     torch.manual_seed(0)
     decoder, rng = Decoder(encoder).to(volumes.device), np.random.default_rng(0)
+    # The features do not tell left from right, so the best guess is the mean of both.
+    images = (images + images.flip(2)) / 2
+    spread, typical = torch.std_mean(images[:, 0, 32:].flatten(1), 0)
+    decoder.detail.load_state_dict({"gain": spread, "offset": typical})
     optimiser = QuickOptimiser(decoder, decoder.output, steps)
     for step in tracked(range(steps), steps, "Decoder"):
         chosen = rng.integers(len(images), size=HEADS_AT_ONCE)
-        # The features do not tell left from right, so the best guess is the mean of both.
-        wanted = (images[chosen] + images[chosen].flip(2)) / 2
-        optimiser.step(functional.mse_loss(decoder(features[chosen]), wanted).log(), step)
+        optimiser.step(functional.mse_loss(decoder(features[chosen]), images[chosen]).log(), step)
     return decoder.cpu().eval()

@@ -45,7 +45,7 @@ from lne.pipeline.study.run.linear import fit_spread, for_age
 from lne.pipeline.train import PairDataset
 from lne.pipeline.train.axis import with_axis
 
-STEPS, DECODER_STEPS = 6000, 1500
+STEPS, DECODER_STEPS = 6000, 600
 FOLDS = 10
 TEXT = """# Model card: the starter weights
 

@@ -139,13 +139,3 @@ class TissueNetwork(nn.Module):
     def forward(self, volumes: Tensor) -> Tensor:
         """Return the features of z-scored volumes (B, 1, 64, 64, 64)."""
         return self.mixing(self.cells(self.mapper(volumes)))
-
-
-class BothHemispheres(nn.Module):
-    """A `TissueNetwork`'s features (B, 1024) to a map of the whole head (B, 32, 4, 4, 4), for a decoder."""
-
-    def forward(self, features: Tensor) -> Tensor:
-        """Mirror the cells, and make each 2³ of them channels."""
-        half = features.reshape(-1, *FEATURE_SHAPE)
-        whole = torch.cat([half.flip(2), half], 2).view(-1, KINDS, 4, 2, 4, 2, 4, 2)
-        return whole.permute(0, 1, 3, 5, 7, 2, 4, 6).flatten(1, 4)

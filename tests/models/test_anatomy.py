@@ -7,9 +7,10 @@ from scipy import ndimage
 
 from lne.models import anatomy_of, learn_anatomy
 from lne.models.anatomy.cubes import Draws, displaced, places, slope, smoothed
+from lne.models.anatomy.decoding import BothHemispheres
 from lne.models.anatomy.examples import Examples, examples
 from lne.models.anatomy.learning import SPREADS, anatomy_loss
-from lne.models.anatomy.network import BothHemispheres, TissueCells
+from lne.models.anatomy.network import TissueCells
 from lne.models.anatomy.scanners import scanned
 from lne.models.anatomy.tissue import CSF, GREY, WHITE, signal_of, tissue_amounts
 
@@ -110,7 +111,8 @@ def test_the_cells_read_their_places_in_both_hemispheres():
 def test_a_decoder_gets_each_cell_on_both_sides():
     half = torch.zeros(1, 4, 4, 8, 8)
     half[0, 2, 3, 0, 5] = 1
-    assert BothHemispheres()(half.flatten(1)).nonzero()[:, 2:].tolist() == [[0, 0, 2], [3, 0, 2]]
+    whole = BothHemispheres()(torch.cat([half, 0 * half]).flatten(1))
+    assert whole.diff(dim=0).nonzero()[:, 2:].tolist() == [[0, 0, 2], [3, 0, 2]]
 
 
 def test_a_short_training_already_finds_the_tissue():

@@ -62,8 +62,7 @@ def fit_linear(inputs: np.ndarray, examples: pd.DataFrame, is_label: bool) -> Li
 def for_age(z: np.ndarray, model: Model | None) -> np.ndarray:
     """Return what a head for age is fitted to. Its weights then apply to z itself.
 
-    If the encoder has learned to ignore the scanner, z0 is left out: it was fitted to ignore only the little
-    that one scanner changes between visits.
+    If the encoder has learned to ignore the scanner, z0 is left out, since its histograms have not.
     """
     if model is None or not model.anatomy_steps or not model.encoder.axis.is_fitted:
         return z
