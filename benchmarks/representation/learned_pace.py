@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/representation/learned_pace.py IXI WORK ENCODER... [--tuning]
 
-Each ENCODER is a file `anatomy-*.pt` of benchmarks/starter/make.py. It gets an ageing axis from the same
-pairs as the histogram start does. The ridge regression is told the training pairs' true rates.
+Each ENCODER is a file `anatomy-*.pt` of benchmarks/starter/make.py, and those of one length share a row. All
+get an ageing axis from the same pairs. The ridge regression is told those pairs' true rates.
 """
 
 import argparse
@@ -18,14 +18,16 @@ from scores import Score, by_subject, ridge, scores, trial_changes, yearly
 from tables import differences, means
 from torch.optim.swa_utils import update_bn
 
-from lne.models import Encoder, encode, intensity_levels, regional_histograms
+from lne.models import Encoder, TissueNetwork, anatomy_of, encode, intensity_levels, regional_histograms
 from lne.models.ageing.histogram_start import start_from_histograms
+from lne.models.anatomy.tissue import tissue_amounts
 from lne.pipeline.dataset import read_volume
 from lne.pipeline.model import read_encoder
 from lne.pipeline.train import PairDataset
 from lne.pipeline.train.axis import with_axis
 from lne.preprocessing import T1W
 
+SEEDS = 3
 SHOWN = ("Pace r", "Order", "Rescan, years", "AUC")
 
 
@@ -33,6 +35,19 @@ def untrained(images: torch.Tensor) -> Encoder:
     torch.manual_seed(0)
     start_from_histograms(encoder := Encoder(), T1W.histogram_levels)
     update_bn([images[:: len(images) // 32]], encoder)
+    return encoder
+
+
+class Thresholds(torch.nn.Module):
+    """The maps that a tissue network learns from, in the place of its own."""
+
+    def forward(self, volumes: torch.Tensor) -> torch.Tensor:
+        return tissue_amounts(anatomy_of(volumes[:, 0]))
+
+
+def by_thresholds() -> Encoder:
+    encoder = Encoder(network=(network := TissueNetwork()))
+    network.mapper = Thresholds()
     return encoder
 
 
@@ -70,12 +85,19 @@ def main() -> None:
         found = scores(series, z[: len(series)], trials, z[len(series) :])
         return {name: found[name] for name in SHOWN}
 
-    found = {
-        "Learned": [scored(read_encoder(path), seed) for seed, path in enumerate(paths)],
-        "No gradient step": [scored(untrained(images[: len(series)]), seed) for seed in range(len(paths))],
+    learned = {}
+    for path in paths:
+        _, steps, seed = path.stem.split("-")
+        learned.setdefault(f"{steps} steps", []).append(scored(read_encoder(path), int(seed)))
+    baselines = {
+        "No gradient step": [scored(untrained(images[: len(series)]), seed) for seed in range(SEEDS)],
+        "Tissue by thresholds": [scored(by_thresholds(), 0)],
         "Ridge on regional histograms": [by_ridge(series, trials, images)],
     }
-    print(means(found, trials.subject.nunique()), differences(found, trials.subject.nunique()), sep="\n\n")
+    count = trials.subject.nunique()
+    print(means(learned | baselines, count))
+    for name, seeds in learned.items():
+        print(f"\n{name}, less", differences({name: seeds} | learned | baselines, count), sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -104,6 +104,7 @@ def main() -> None:
     }
     for name, measure in baselines.items():
         ages[name] = ages_by(measure, *with_copies, tested)[None]
+        ages[f"{name}, no copies"] = ages_by(measure, heads, examples_of(known), tested)[None]
         ages[f"{name}, with simulated scanners"] = ages_by(measure, *with_scanners, tested)[None]
 
     # A changed head's error is how far it moves.
@@ -123,7 +124,7 @@ def main() -> None:
         sep="\n",
     )
     for kind in ("both sites", "home"):
-        for ours in learned[::2]:
+        for ours in learned:
             print(f"{kind}, {ours}, each seed: {errors[ours][:, groups[kind]].mean(1).round(1)}")
             for name in (each for each in errors if each != ours):
                 gaps = (errors[ours].mean(0) - errors[name].mean(0))[groups[kind]]
