@@ -133,7 +133,18 @@ class Encoder(nn.Module):
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
         if any(name.startswith(prefix + TISSUE_WEIGHTS) for name in state):
             self.take_tissue_network()
+        elif self._would_take_only_an_axis(state, prefix):
+            raise ValueError(
+                "these weights are another network's, such as a tissue network's, and only their ageing axis "
+                "fits. Load them with lne.pipeline.Model.load, or give them whole to load_state_dict"
+            )
         super()._load_from_state_dict(state, prefix, *arguments)
+
+    def _would_take_only_an_axis(self, state: dict[str, Any], prefix: str) -> bool:
+        """MONAI's `copy_model_state` hands an encoder back its own tensors wherever a file has none."""
+        own = self.state_dict(prefix=prefix)
+        new = [name for name in own if name not in state or own[name].data_ptr() != state[name].data_ptr()]
+        return bool(new) and all(name.startswith(f"{prefix}axis.") and name in state for name in new)
 
     def _output_size(self, network: nn.Module) -> int:
         if (weight := next(network.parameters(), None)) is None:

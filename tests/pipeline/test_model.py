@@ -5,8 +5,10 @@ import shutil
 
 import pytest
 import torch
+from monai.networks import copy_model_state
 
 from lne.bundles import PACKAGED
+from lne.models import Encoder
 from lne.pipeline.errors import RefusalError
 from lne.pipeline.model import Model
 from lne.pipeline.store import file_digest, write_files
@@ -94,3 +96,10 @@ def test_a_studys_model_keeps_its_heads_until_further_training_has_ended(lne, re
     monkeypatch.setattr(run, "write_summary", lambda *_: None)
     assert lne("train", released / "data", model, "--epochs", 2, *options)[0] == 0
     assert (Model.load(model).heads, file_digest(model / "checkpoints/earlier-heads.pt")) == (None, heads)
+
+
+def test_monais_copying_of_the_weights_that_fit_gives_all_of_them_or_is_refused():
+    copy_model_state(ours := Encoder(), paper := Encoder())
+    torch.testing.assert_close(ours.state_dict(), paper.state_dict())
+    with pytest.raises(ValueError, match="only their ageing axis fits"):
+        copy_model_state(Encoder(), Model.load("starter").encoder)
