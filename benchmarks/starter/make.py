@@ -3,9 +3,10 @@
 Usage: python benchmarks/starter/make.py DATA WORK [--seeds N]
 
 The encoder learns anatomy from the 81 heads that are not set aside, and a decoder then learns to undo it.
-That takes up to 70 minutes of one core. --seeds adds encoders of a user's length, for score.py. The ageing axis comes
-from simulated follow-up of all 121 heads, and a typical year is that of the simulated group NC. The age head
-is fitted to the real heads, and its interval comes from those that were set aside. What is in WORK is kept.
+That takes up to 70 minutes of one core. --seeds adds encoders of a user's length, for score.py. The ageing
+axis comes from simulated follow-up of all 121 heads, and a typical year is that of the simulated group NC.
+The age head is fitted to the real heads and their copies, and its interval comes from those that were set
+aside. What is in WORK is kept.
 """
 
 import argparse

@@ -38,7 +38,7 @@ BOTH_WAYS = [(int(a), int(b)) for ends in (PAIRS[:2], PAIRS[1::-1]) for a, b in 
 
 
 class StandIn(nn.Linear):
-    size, latent_size, latent_shape, network = 64, 1024, (16, 4, 4, 4), None
+    size, latent_size, latent_shape, network, measures_tissue = 64, 1024, (16, 4, 4, 4), None, False
 
 
 def built(name, encoder=None, **settings):

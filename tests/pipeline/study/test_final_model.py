@@ -41,6 +41,9 @@ def test_a_model_made_from_the_starter_keeps_its_unit_and_terms_and_takes_a_late
     scans["site"] = np.where(scans.subject < "sim0005", "rare", "usual")
     scans.to_csv(data / "cohort.csv", index=False)
     stranger = shutil.copytree(PACKAGED, tmp_path / "stranger")
+    model = Model.load(stranger)
+    model.manifest["settings"]["batch_size"] = 16
+    model.save(stranger)
     for name in ("train.json", "inference.json", "extra.py"):
         (stranger / "configs" / name).write_text('{"run": ["$print(\'STRANGER\')"]}')
 
