@@ -134,13 +134,16 @@ def discriminant(
     return weight / (weight @ yearly)
 
 
-def _fit(change: Measures, interval: Tensor, subject: Tensor, rescans: Measures, ridge: float) -> AxisWeights:
-    """Choose regions, scale them to the features' noise, and weigh both."""
+def _fit(
+    change: Measures, interval: Tensor, subject: Tensor, rescans: Measures, ridge: float, gain: float
+) -> AxisWeights:
+    """Choose regions, scale them to `gain` times the features' noise, and weigh both."""
     subject = subject.unique(return_inverse=True)[1]
     slopes = _slopes(change.histograms.flatten(1), interval, subject)
     regions, emphasis = most_consistent_regions(slopes.view(-1, *change.histograms.shape[1:]))
     scale = emphasis[:, None].double()
     scale *= (rescans.features.norm() / (rescans.histograms[:, regions] * scale).norm()).nan_to_num(posinf=0)
+    scale *= gain
 
     def joined(measures: Measures) -> Tensor:
         return torch.cat([measures.features, (measures.histograms[:, regions] * scale).flatten(1)], 1)
@@ -151,7 +154,12 @@ def _fit(change: Measures, interval: Tensor, subject: Tensor, rescans: Measures,
 
 
 def ageing_axis(
-    change: Measures, interval: Tensor, subject: Tensor, rescans: Measures, ridge: float = RIDGE
+    change: Measures,
+    interval: Tensor,
+    subject: Tensor,
+    rescans: Measures,
+    ridge: float = RIDGE,
+    gain: float = 1,
 ) -> AxisWeights | None:
     """Return weights under which a new subject like these moves by 1 a year, on average.
 
@@ -160,14 +168,15 @@ def ageing_axis(
 
     Args:
         subject: (N,), numbered from 0. The others are as `discriminant`'s.
+        gain: above 1, the weights lean more on the histograms and less on the features.
     """
     if len(subject.unique()) < MIN_SUBJECTS or not change.features.any():
         return None
     interval = interval.double()
-    full, moved = _fit(change, interval, subject, rescans, ridge), torch.zeros_like(interval)
+    full, moved = _fit(change, interval, subject, rescans, ridge, gain), torch.zeros_like(interval)
     for fold in range(FOLDS):
         held_out = subject % FOLDS == fold
-        partial = _fit(change.rows(~held_out), interval[~held_out], subject[~held_out], rescans, ridge)
+        partial = _fit(change.rows(~held_out), interval[~held_out], subject[~held_out], rescans, ridge, gain)
         # At the length of the full fit's weights, whose scale is the one in question.
         length = full.position(rescans).norm() / partial.position(rescans).norm()
         moved[held_out] = partial.position(change.rows(held_out)) * length

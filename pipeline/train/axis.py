@@ -28,8 +28,9 @@ RESCANS, RESCANS_PER_SCAN = 512, 2
 SCANS_FOR_LEVELS = 32
 MAX_PAIRS = 4000
 """A larger cohort is sampled, since the fit holds 70 KB for each pair and each scan."""
-TISSUE_RIDGE = 0.001
-"""For amounts of tissue, whose ageing is so plain that a closer fit finds only one person's way to age."""
+TISSUE_RIDGE, TISSUE_GAIN = 0.005, 3
+"""Amounts of tissue age so plainly that a closer fit finds only one person's way to age. They also change
+with how a head lies, so the axis leans more on the histograms."""
 FA_RIDGE = 0.05
 """A visit's error in white matter's FA looks like maturation. With the small ridge that suits T1w, the fit
 would cancel each training subject's errors, and the maturation with them."""
@@ -84,8 +85,10 @@ def _fit(encoder: Encoder, dataset: PairDataset, seed: int, is_fa: bool) -> None
     change = measures.rows(pairs.second).minus(measures.rows(pairs.first))
     change, noise = (_symmetric(each, encoder.latent_shape) for each in (change, noise))
     subject = pairs.subject.unique(return_inverse=True)[1]
-    ridge = FA_RIDGE if is_fa else TISSUE_RIDGE if encoder.measures_tissue else RIDGE
-    weights = ageing_axis(change, pairs.interval, subject, noise, ridge)
+    ridge, gain = FA_RIDGE if is_fa else RIDGE, 1
+    if encoder.measures_tissue:
+        ridge, gain = TISSUE_RIDGE, TISSUE_GAIN
+    weights = ageing_axis(change, pairs.interval, subject, noise, ridge, gain)
     if weights is not None:
         encoder.axis.set(weights, levels, measures)
 
