@@ -112,14 +112,15 @@ def hashed_order(vectors: torch.Tensor, seed: int) -> np.ndarray:
 
 
 def candidates(vectors: torch.Tensor, person: np.ndarray) -> list[tuple[int, int]]:
-    """Return (earlier, later) rows: for each, the most similar of an earlier person, from `MIN_COSINE` up.
+    """Return (earlier, later) rows: for each, the most similar of an earlier person and of a later one.
 
-    Looking back is enough, since each ID of a person then finds one before it. In a large cohort a row meets
-    only its neighbours in each `hashed_order`, so time is linear. The most similar pairs come first.
+    Looking both ways links two IDs that are each like a third but not like each other. In a large cohort a
+    row meets only its neighbours in each `hashed_order`, so time is linear. The most similar pairs come
+    first, down to `MIN_COSINE`.
     """
     count = len(person)
     rounds, reach = (1, count) if count <= EXHAUSTIVE_SCANS else (HASH_ROUNDS, REACH)
-    best, nearest = np.full(count, -1, np.float32), np.zeros(count, int)
+    best, nearest = np.full((2, count), -1, np.float32), np.zeros((2, count), int)
     for seed in range(rounds):
         order = hashed_order(vectors, seed)
         ordered = vectors[order]
@@ -127,11 +128,15 @@ def candidates(vectors: torch.Tensor, person: np.ndarray) -> list[tuple[int, int
             strip, around = slice(top, top + STRIP), slice(max(top - reach, 0), top + STRIP + reach)
             rows, columns = order[strip], order[around]
             cosines = (ordered[strip] @ ordered[around].T).numpy()
-            cosines = np.where(person[rows, None] > person[columns], cosines, -1)
-            better = (highest := cosines.max(1)) > best[rows]
-            best[rows[better]], nearest[rows[better]] = highest[better], columns[cosines[better].argmax(1)]
-    later = np.argsort(-best, kind="stable")[: (best >= MIN_COSINE).sum()]
-    return list(zip(nearest[later].tolist(), later.tolist(), strict=True))
+            for way, is_met in enumerate((np.greater, np.less)):
+                met = np.where(is_met(person[rows, None], person[columns]), cosines, -1)
+                better = (highest := met.max(1)) > best[way, rows]
+                best[way, rows[better]] = highest[better]
+                nearest[way, rows[better]] = columns[met[better].argmax(1)]
+    own = np.arange(count)
+    pairs = np.c_[np.r_[nearest[0], own], np.r_[own, nearest[1]]]
+    chosen = np.argsort(-best.ravel(), kind="stable")[: (best >= MIN_COSINE).sum()]
+    return list(dict.fromkeys(map(tuple, pairs[chosen].tolist())))
 
 
 def scorer(person: np.ndarray, read: Callable[[int], torch.Tensor]) -> Callable[[int, int], float]:

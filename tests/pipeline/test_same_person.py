@@ -110,10 +110,11 @@ def test_only_candidates_and_references_are_read_again(heads):
 def test_the_search_in_strips_finds_what_comparing_every_pair_finds(monkeypatch, rng):
     monkeypatch.setattr(same_person, "STRIP", 7)
     vectors, person = torch.nn.functional.normalize(torch.randn(60, 12)), np.sort(rng.integers(0, 15, 60))
-    best = [
-        max((float(vectors[a] @ vectors[b]), a, b) for a in range(60) if person[a] < person[b])
-        for b in np.flatnonzero(person > person[0])
+    pairs = [
+        (float(vectors[a] @ vectors[b]), a, b) for a in range(60) for b in range(60) if person[a] < person[b]
     ]
+    ends = {(end, pair[end]) for pair in pairs for end in (1, 2)}
+    best = {max(pair for pair in pairs if pair[end] == row) for end, row in ends}
     expected = [(a, b) for cosine, a, b in sorted(best, reverse=True) if cosine >= same_person.MIN_COSINE]
     assert 0 < len(expected) < len(best)
     assert same_person.candidates(vectors, person) == expected
@@ -149,3 +150,8 @@ def test_fa_maps_preprocessed_apart_are_one_person(tmp_path):
     table.to_csv(tmp_path / "scans.csv", index=False)
     preprocess(Source(tmp_path / "scans.csv", modality="fa"), tmp_path / "data", workers=1)
     assert groups(items_of(tmp_path / "data")) == [["a", "b"], ["c"], ["d"]]
+
+
+def test_two_ids_that_are_each_like_a_later_third_are_both_compared_with_it():
+    vectors = torch.tensor([[1, 0], [0, 1], [0.8, 0.6]]).float()
+    assert same_person.candidates(vectors, np.arange(3)) == [(0, 2), (1, 2)]
