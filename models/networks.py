@@ -100,8 +100,6 @@ class Encoder(nn.Module):
 
     Attributes:
         latent_shape: z as a feature map (C, X, Y, Z). Another network's counts as (D, 1, 1, 1).
-        measures_tissue: its network is a `TissueNetwork`. An `Encoder()` becomes such a one when it loads
-            such weights, as the starter's are.
 
     Example:
         >>> Encoder()(torch.randn(2, 1, 64, 64, 64)).shape
@@ -120,7 +118,12 @@ class Encoder(nn.Module):
             self.latent_shape = [self._output_size(network), 1, 1, 1]
         self.latent_size = math.prod(self.latent_shape)
         self.axis = AgeingAxis(self.latent_size)
-        self.measures_tissue = isinstance(network, TissueNetwork)
+
+    @torch.jit.unused  # type: ignore[prop-decorator]
+    @property
+    def measures_tissue(self) -> bool:
+        """Whether its network is a `TissueNetwork`. An `Encoder()` gets one when it loads such weights."""
+        return isinstance(self.network, TissueNetwork)
 
     def take_tissue_network(self) -> None:
         """Put an untrained `TissueNetwork` in the place of the paper's blocks, if it has those, for 64³."""
@@ -128,7 +131,6 @@ class Encoder(nn.Module):
             with torch.random.fork_rng([]):
                 self.network = TissueNetwork().to(self.axis.weight).train(self.training)
             self.blocks, self.latent_shape = nn.ModuleList(), [LATENT_SIZE, 1, 1, 1]
-            self.measures_tissue = True
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
         if any(name.startswith(prefix + TISSUE_WEIGHTS) for name in state):

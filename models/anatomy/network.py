@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..precision import ExactConv3d, exact_product
-from .cubes import places, sampler
+from .cubes import EDGE_MM, places, sampler
 from .tissue import CELLS, KINDS, signal_of
 
 CPU = torch.device("cpu")
@@ -44,7 +44,7 @@ class TissueMapper(nn.Module):
         self.neighbours = nn.Sequential(
             ExactConv3d(fine, fine, 3, 1, 1), nn.SiLU(), ExactConv3d(fine, fine, 1)
         )
-        line = places(CELLS, CPU) / 96
+        line = places(CELLS, CPU) / (EDGE_MM / 2)
         self.register_buffer("position", torch.stack(torch.meshgrid(line.abs(), line, line, indexing="ij")))
         self.register_buffer("centre", torch.zeros(edges + fine + coarse))
         self.register_buffer("variance", torch.ones(edges + fine + coarse))

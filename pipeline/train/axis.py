@@ -83,7 +83,8 @@ def _fit(encoder: Encoder, dataset: PairDataset, seed: int, is_fa: bool) -> None
     rescan.set_random_state(seed)
     noise = measure(scans[repeated], rescan).minus(measures.rows(repeated))
     change = measures.rows(pairs.second).minus(measures.rows(pairs.first))
-    change, noise = (_symmetric(each, encoder.latent_shape) for each in (change, noise))
+    if encoder.network is None:
+        change, noise = (_symmetric(each, encoder.latent_shape) for each in (change, noise))
     subject = pairs.subject.unique(return_inverse=True)[1]
     ridge, gain = FA_RIDGE if is_fa else RIDGE, 1
     if encoder.measures_tissue:
@@ -94,6 +95,6 @@ def _fit(encoder: Encoder, dataset: PairDataset, seed: int, is_fa: bool) -> None
 
 
 def _symmetric(measures: Measures, shape: list[int]) -> Measures:
-    """Average each feature with its mirror image, which halves what the axis has to estimate."""
+    """Average each of the blocks' features with its mirror image. That halves what the axis must estimate."""
     features = measures.features
     return measures._replace(features=(features + features.view(-1, *shape).flip(2).flatten(1)) / 2)
