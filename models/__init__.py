@@ -3,7 +3,7 @@
 from .ageing.axis import MIN_SUBJECTS, RIDGE, Measures, ageing_axis
 from .ageing.regions import intensity_levels, regional_histograms
 from .anatomy.learning import NEW_HEADS, learn_anatomy
-from .anatomy.network import TissueNetwork
+from .anatomy.network import FEATURE_SHAPE, TissueNetwork
 from .anatomy.tissue import Anatomy, anatomy_of, signal_of
 from .autoencoder import Autoencoder, Encoded, LNELoss
 from .clustering import Clustering, cluster, cluster_counts, cluster_pairs
@@ -25,6 +25,7 @@ from .sampler import ClusterBatchSampler, PairSampler, RandomBatchSampler
 
 __all__ = [
     "ADDITIONS",
+    "FEATURE_SHAPE",
     "LATENT_SHAPE",
     "LATENT_SIZE",
     "MIN_SUBJECTS",

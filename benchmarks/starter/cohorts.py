@@ -16,6 +16,8 @@ from lne.pipeline.preprocess import preprocess
 VARIED_HEADS = 14
 CORTEX_LABELS = 100
 """DLMUSE's labels from this one up are cortex."""
+DEEP_GREY = [23, 30, 31, 32, 36, 37, 47, 48, 55, 56, 57, 58, 59, 60, 75, 76]
+CEREBELLAR_CORTEX = [38, 39, 71, 72, 73]
 Change = Callable[[np.ndarray, np.ndarray], dict[str, np.ndarray]]
 """From a head's voxels and labels to its changed voxels, by their kind."""
 
@@ -61,9 +63,9 @@ def _changed(data: Path, out: Path, subjects: Iterable[str], change: Change) -> 
 
 
 def copies(data: Path, work: Path, subjects: pd.Series) -> VolumeSet:
-    """Return each head stripped, and under another contrast, for the age heads to be fitted to.
+    """Return each head stripped, under another contrast, and with darker or brighter grey matter.
 
-    Both also move the registration and the bias correction, which the simulated scanners leave out.
+    These also move the denoising and the bias correction, which changes to a volume leave out.
     """
     rng = np.random.default_rng(0)
 
@@ -71,9 +73,17 @@ def copies(data: Path, work: Path, subjects: pd.Series) -> VolumeSet:
         brain = ndimage.gaussian_filter(1.0 * ndimage.binary_fill_holes(labels > 0), rng.uniform(0.5, 1.5))
         csf, grey, white = knots = np.percentile(voxels[labels > 0], [2, 40, 90])
         levels = np.array([rng.uniform(0.4, 1.4) * csf, rng.uniform(0.8, 1.08) * grey, white])
+        gain, of_all_grey = np.ones(voxels.shape), rng.uniform(-0.2, 0.15)
+        for region in (
+            labels >= CORTEX_LABELS,
+            np.isin(labels, DEEP_GREY),
+            np.isin(labels, CEREBELLAR_CORTEX),
+        ):
+            gain[region] += of_all_grey + rng.uniform(-0.05, 0.05)
         return {
             "stripped": voxels * (brain > rng.uniform(0.3, 0.55)),
             "contrast": np.interp(voxels, [0, *knots, 10 * white], [0, *levels, 10 * white]),
+            "grey matter": voxels * ndimage.gaussian_filter(gain, rng.uniform(0.3, 0.8)),
         }
 
     return _changed(data, work / "copies", subjects, change)

@@ -5,8 +5,8 @@ Usage: python benchmarks/starter/make.py DATA WORK [--seeds N]
 The encoder learns anatomy from the 81 heads that are not set aside, and a decoder then learns to undo it.
 That takes up to 70 minutes of one core. --seeds adds encoders of a user's length, for score.py. The ageing
 axis comes from simulated follow-up of all 121 heads, and a typical year is that of the simulated group NC.
-The age head is fitted to the real heads and their copies, and its interval comes from those that were set
-aside. What is in WORK is kept.
+The age head is fitted to the real heads, and ignores what changes in copies of the 81. Its interval comes
+from those that were set aside. What is in WORK is kept.
 """
 
 import argparse
@@ -20,15 +20,16 @@ import torch
 from cohorts import copies, home
 from decoder import learn_decoder
 from monai.data import Dataset
-from ridge import examples_of, fit_age
+from ridge import drift_of_copies, examples_of, measured, stretched
 
 from lne.bundles import PACKAGED
 from lne.models import NEW_HEADS, Anatomy, Encoder, anatomy_of, learn_anatomy
-from lne.pipeline.bundle import CARD, build_parts
+from lne.pipeline.bundle import CARD, LICENCE, build_parts
 from lne.pipeline.dataset import HASHES, VolumeSet, people_in
 from lne.pipeline.model import (
     COVERAGE,
     Heads,
+    Linear,
     Model,
     Number,
     appearances,
@@ -41,8 +42,9 @@ from lne.pipeline.preprocess import LoadVolumed, preprocess
 from lne.pipeline.runtime import tracked
 from lne.pipeline.simulate import simulate
 from lne.pipeline.stats import conformal_margin
+from lne.pipeline.study.run.age import fit_age
 from lne.pipeline.study.run.final import LEARNED_WIDENING, arrow_field
-from lne.pipeline.study.run.linear import fit_spread, for_age
+from lne.pipeline.study.run.linear import fit_spread
 from lne.pipeline.train import PairDataset
 from lne.pipeline.train.axis import with_axis
 
@@ -105,30 +107,24 @@ def with_ageing_axis(encoder: Encoder, work: Path, simulated: VolumeSet, real: V
         Model(
             as_bytes(encoder.state_dict()), manifest, {"training": sorted({*seen[HASHES].to_numpy().flat})}
         ),
-        licence=Model.load("starter").licence,
+        licence=(PACKAGED / LICENCE).read_bytes(),
         decoder_state=(work / "decoder.pt").read_bytes(),
     )
 
 
-def age_head(
-    model: Model, real: VolumeSet, changed: VolumeSet, is_aside: pd.Series
-) -> tuple[Number, pd.Series]:
-    """Return the head, and its cross-validated errors for the heads that the encoder never saw.
+def age_head(model: Model, real: VolumeSet, z: np.ndarray, is_aside: pd.Series) -> tuple[Number, pd.Series]:
+    """Return the head, and its cross-validated errors for the heads that the encoder never saw."""
+    people, examples = real.scans.subject, examples_of(real.scans)
 
-    It is fitted to each head and its `changed` copies.
-    """
-    people, examples = real.scans.subject, examples_of(real.scans, changed.scans)
-    z = for_age(
-        np.concatenate([model.embed_volumes(each).z for each in (real, changed)]).astype(float), model
-    )
-    folds = examples.person.map((real.scans.age.rank(method="first") % FOLDS).set_axis(people))
-    predicted = np.zeros(len(z))
+    def fitted(is_used: pd.Series) -> Linear:
+        return stretched(fit_age(z[is_used], examples[is_used], model), examples[is_used])
+
+    folds, predicted = real.scans.age.rank(method="first") % FOLDS, np.zeros(len(z))
     for fold in range(FOLDS):
-        held_out = (folds == fold).to_numpy()
-        predicted[held_out] = fit_age(z[~held_out], examples[~held_out])(z[held_out])
-    errors = (predicted[: len(people)] - real.scans.age)[is_aside]
+        predicted[folds == fold] = fitted(folds != fold)(z[folds == fold])
+    errors = (predicted - real.scans.age)[is_aside]
     head = Number(
-        fit_age(z, examples),
+        fitted(folds.notna()),
         conformal_margin(errors, people[is_aside], COVERAGE),
         *np.polyfit(examples.y, predicted, 1).tolist(),
         span=examples.y.agg(["min", "max"]).round().tolist(),
@@ -145,7 +141,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=0)
     data, work, seeds = vars(parser.parse_args()).values()
     real, is_aside = home(data.absolute(), work)
-    volumes = real.read(np.flatnonzero(~is_aside))[:, 0].to("cuda" if torch.cuda.is_available() else "cpu")
+    known = real.scans[~is_aside]
+    volumes = real.read(known.index)[:, 0].to("cuda" if torch.cuda.is_available() else "cpu")
     encoder = learned(volumes, work, STEPS, 0)
     for seed in range(seeds):
         learned(volumes, work, *build_parts("train.json", {}, "anatomy_steps"), seed)
@@ -156,13 +153,18 @@ def main() -> None:
         preprocess(work / "raw", work / "simulated")
         shutil.rmtree(work / "raw")
     simulated = VolumeSet.of(work / "simulated")
+    copied = copies(data, work, known.subject)
+    features = (
+        measured(encoder.features, each) for each in (volumes[:, None].cpu(), copied.read(copied.scans.index))
+    )
+    encoder.network.drift = drift_of_copies(*features, known, copied.scans)
     model = with_ageing_axis(encoder, work, simulated, real)
 
     visits, z = model.embed_volumes(simulated), model.embed_volumes(real).z.astype(float)
     scans = simulated.scans
     subjects = paces(scans, visits.pairs, visits.z[:, 0], 1.0)
     is_healthy = subjects.subject.isin(scans.subject[scans.diagnosis == "NC"])
-    age, errors = age_head(model, real, copies(data, work, real.scans.subject), is_aside)
+    age, errors = age_head(model, real, z, is_aside)
     heads = Heads(
         numbers={"age": age},
         labels={},

@@ -3,32 +3,35 @@
 Usage: python benchmarks/starter/score.py DATA WORK [--tuning]
 
 WORK is that of make.py, and its encoders of one length share a row. Every row's head is fitted to the 81
-IXI heads that are not set aside, and to their copies. Only the packaged starter's was fitted to all.
+IXI heads that are not set aside. Only the packaged starter's was fitted to all.
 """
 
 import argparse
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 from cohorts import copies, home, other_sites, varied
-from ridge import examples_of, fit_age
+from ridge import Measure, drift_of_copies, examples_of, measured, stretched
 from torch import Tensor
 from torch.nn import functional
 
 from lne.models import LATENT_SHAPE, Encoder, anatomy_of, intensity_levels, regional_histograms
 from lne.models.ageing.histogram_start import start_from_histograms
+from lne.models.ageing.regions import REGION_GRID
 from lne.models.anatomy.cubes import Draws
+from lne.models.anatomy.drift import drift_of, moves_by_stripping
 from lne.models.anatomy.network import TissueCells
 from lne.models.anatomy.scanners import scanned
 from lne.models.anatomy.tissue import tissue_amounts
 from lne.pipeline.model import Model, Predictions, read_encoder
+from lne.pipeline.study.run.age import fit_steady
+from lne.pipeline.study.run.linear import fit_linear
 from lne.preprocessing import T1W
 
 COPIES, RESAMPLES, ADULT = 4, 2000, 18
-Measure = Callable[[Tensor], Tensor]
 
 
 def untrained(heads: Tensor) -> Measure:
@@ -40,7 +43,7 @@ def untrained(heads: Tensor) -> Measure:
 
     def measure(images: Tensor) -> Tensor:
         maps = encoder.features(images).view(-1, *LATENT_SHAPE)
-        return (maps + maps.flip(2)).flatten(1) / 2
+        return (maps + maps.flip(2)) / 2
 
     return measure
 
@@ -52,15 +55,25 @@ def on_other_scanners(images: Tensor) -> Tensor:
     return functional.instance_norm(torch.cat(copies)[:, None])
 
 
-@torch.no_grad()
-def ages_by(measure: Measure, fitted: Tensor, examples: pd.DataFrame, tested: Tensor) -> np.ndarray:
-    rows = torch.cat([measure(part) for part in torch.cat([fitted, tested]).split(8)]).double()
-    # The same distances in fewer coordinates.
-    rows -= rows.mean(0)
-    values, vectors = torch.linalg.eigh(rows @ rows.T)
-    rotation = torch.linalg.qr(torch.randn(len(rows), len(rows)).double()).Q
-    rows = (vectors * values.clamp(min=0).sqrt() @ rotation).numpy()
-    return fit_age(rows[: len(fitted)], examples)(rows[len(fitted) :])
+def ages_by(
+    measure: Measure, volumes: dict[str, Tensor], known: pd.DataFrame, copied: pd.DataFrame
+) -> dict[str, np.ndarray]:
+    """Return the ages of the `tested` volumes by each kind of head. `measure` gives maps (B, C, X, Y, Z)."""
+    maps = {name: measured(measure, each) for name, each in volumes.items()}
+    rows = {name: each.flatten(1).double().numpy() for name, each in maps.items()}
+    examples = examples_of(known)
+    heads = {"plain": fit_linear(rows["heads"], examples, False)}
+    drifts = {
+        "a study's": drift_of(measured(partial(moves_by_stripping, measure), volumes["heads"])),
+        "the starter's": drift_of_copies(maps["heads"], maps["copies"], known, copied),
+    }
+    for name, drift in drifts.items():
+        heads[name] = fit_steady(rows["heads"], examples, maps["heads"].shape[1:], drift.double().numpy())
+    more = {"copies": copied, "scanners": known.subject.repeat(COPIES).to_frame("head")}
+    for names in (["copies"], ["copies", "scanners"]):
+        inputs = np.concatenate([rows[name] for name in ("heads", *names)])
+        heads[f"with {names[-1]}"] = fit_linear(inputs, examples_of(known, *map(more.get, names)), False)
+    return {name: stretched(head, examples)(rows["tested"]) for name, head in heads.items()}
 
 
 def main() -> None:
@@ -81,31 +94,30 @@ def main() -> None:
     )
     tested = torch.cat([ixi.read(aside.index), sites.read(adults.index), changed.read(changed.scans.index)])
     heads, known = ixi.read(np.flatnonzero(~is_aside)), ixi.scans[~is_aside]
-    copied = copies(data, work, ixi.scans.subject)
-    own = copied.scans[copied.scans["head"].isin(known.subject)]
-    with_copies = torch.cat([heads, copied.read(own.index)]), examples_of(known, own)
-    with_scanners = (
-        torch.cat([with_copies[0], on_other_scanners(heads)]),
-        examples_of(known, own, known.subject.repeat(COPIES).to_frame("head")),
-    )
-
-    ages = {}
-    for steps in sorted({int(path.name.split("-")[1]) for path in work.glob("anatomy-*.pt")}):
-        seeds = [read_encoder(path).eval().features for path in sorted(work.glob(f"anatomy-{steps}-*.pt"))]
-        ages[f"{steps} steps"] = np.array([ages_by(each, *with_copies, tested) for each in seeds])
-        ages[f"{steps} steps, no copies"] = np.array(
-            [ages_by(each, heads, examples_of(known), tested) for each in seeds]
-        )
-    learned, levels, cells = list(ages), intensity_levels(heads[:32]), TissueCells()
-    baselines: dict[str, Measure] = {
-        "No gradient step": untrained(heads),
-        "Regional histograms": lambda images: regional_histograms(images, levels).exp().flatten(1),
-        "Tissue by thresholds": lambda images: cells(tissue_amounts(anatomy_of(images[:, 0]))).flatten(1),
+    copied = copies(data, work, known.subject)
+    volumes = {
+        "heads": heads,
+        "copies": copied.read(copied.scans.index),
+        "scanners": on_other_scanners(heads),
+        "tested": tested,
     }
-    for name, measure in baselines.items():
-        ages[name] = ages_by(measure, *with_copies, tested)[None]
-        ages[f"{name}, no copies"] = ages_by(measure, heads, examples_of(known), tested)[None]
-        ages[f"{name}, with simulated scanners"] = ages_by(measure, *with_scanners, tested)[None]
+
+    measures: dict[str, list[Measure]] = {}
+    for path in sorted(work.glob("anatomy-*.pt")):
+        measures.setdefault(f"{path.name.split('-')[1]} steps", []).append(read_encoder(path).eval().network)
+    learned = [f"{name}, {head}" for name in measures for head in ("a study's", "the starter's")]
+    levels, cells = intensity_levels(heads[:32]), TissueCells()
+    measures |= {
+        "No gradient step": [untrained(heads)],
+        "Regional histograms": [
+            lambda images: regional_histograms(images, levels).exp().mT.unflatten(2, REGION_GRID)
+        ],
+        "Tissue by thresholds": [lambda images: cells(tissue_amounts(anatomy_of(images[:, 0])))],
+    }
+    ages = {}
+    for name, seeds in measures.items():
+        found = [ages_by(each, volumes, known, copied.scans) for each in seeds]
+        ages |= {f"{name}, {head}": np.array([each[head] for each in found]) for head in found[0]}
 
     # A changed head's error is how far it moves.
     source = table["head"].map(pd.Series(range(len(aside)), aside.subject)).fillna(0).astype(int)

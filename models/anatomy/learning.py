@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from .cubes import smoothed
+from .drift import DIRECTIONS, drift_of, moves_by_stripping
 from .examples import Examples, examples
 from .network import TissueNetwork
 from .optimiser import QuickOptimiser
-from .tissue import Anatomy
+from .tissue import INTERPOLATION, Anatomy
 
 SPREADS = {0.0: 0.038, 8.0: 0.023, 20.0: 0.013}
 """After a blur of so many mm, how much the maps differ between heads. Errors count in these units, since a
@@ -20,6 +22,7 @@ COMPARED_AT, SCANNER_WEIGHT, CHANGE_WEIGHT = 8.0, 1.0, 5.0
 HEADS_A_STEP, NEW_HEADS, REMEMBERED_HEADS = 4, 2, 96
 """Simulating a head costs twice as much as learning from it. So every second step brings `NEW_HEADS`, and
 each step draws from the latest ones."""
+DrawHeads = Callable[[np.random.Generator], Anatomy]
 
 
 def anatomy_loss(maps: Tensor, batch: Examples) -> Tensor:
@@ -32,7 +35,7 @@ def anatomy_loss(maps: Tensor, batch: Examples) -> Tensor:
     return tissue + SCANNER_WEIGHT * scanner + CHANGE_WEIGHT * change
 
 
-def _batches(draw_heads: Callable[[np.random.Generator], Anatomy], seed: int) -> Iterator[Examples]:
+def _batches(draw_heads: DrawHeads, seed: int) -> Iterator[Examples]:
     """Yield batches of the latest examples, every second one mirrored."""
     rng = np.random.default_rng(seed)
     latest: deque[tuple[Tensor, ...]] = deque(maxlen=REMEMBERED_HEADS)
@@ -45,8 +48,15 @@ def _batches(draw_heads: Callable[[np.random.Generator], Anatomy], seed: int) ->
                 yield batch.mirrored() if is_mirrored else batch
 
 
+def _drift(network: TissueNetwork, draw_heads: DrawHeads, draws: int, seed: int) -> Tensor:
+    rng = np.random.default_rng(seed)
+    signals = (smoothed(draw_heads(rng).signal, INTERPOLATION) for _ in range(draws))
+    volumes = (functional.instance_norm(each[:, None]) for each in signals)
+    return drift_of(torch.cat([moves_by_stripping(network, each) for each in volumes]))
+
+
 def learn_anatomy(
-    draw_heads: Callable[[np.random.Generator], Anatomy],
+    draw_heads: DrawHeads,
     steps: int,
     seed: int,
     device: torch.device,
@@ -70,4 +80,5 @@ def learn_anatomy(
         optimiser.step(anatomy_loss(maps, batch).log(), step)
         typical.lerp_(network.cells(batch.amounts[:, 0]).mean(0), 1 / (step + 1))
     mapper.is_learning, network.cells.typical = False, typical
+    network.drift = _drift(network, draw_heads, min(steps, DIRECTIONS // NEW_HEADS), seed)
     return network.cpu().eval()

@@ -1,11 +1,14 @@
 """The network that measures tissue, and the 1024 features that are read from its maps."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ..precision import ExactConv3d, exact_product
 from .cubes import EDGE_MM, places, sampler
+from .drift import DIRECTIONS
 from .tissue import CELLS, KINDS, signal_of
 
 CPU = torch.device("cpu")
@@ -128,13 +131,17 @@ class TissueNetwork(nn.Module):
     Attributes:
         mixing: the part that a method's loss trains. It starts as the identity, and since it sees only the
             amounts of tissue, it cannot bring the scanner back.
+        drift: the `drift_of` the cells, for changes that should not move a brain age. Only a head reads it.
     """
+
+    drift: Tensor
 
     def __init__(self) -> None:
         super().__init__()
         self.mapper, self.cells = TissueMapper(), TissueCells()
         self.mixing = ExactConv3d(KINDS, KINDS, 3, 1, 1, bias=False)
         nn.init.dirac_(self.mixing.weight)
+        self.register_buffer("drift", torch.zeros(DIRECTIONS, math.prod(FEATURE_SHAPE)))
 
     def forward(self, volumes: Tensor) -> Tensor:
         """Return the features of z-scored volumes (B, 1, 64, 64, 64)."""

@@ -8,6 +8,7 @@ from scipy import ndimage
 from lne.models import anatomy_of, learn_anatomy
 from lne.models.anatomy.cubes import Draws, displaced, places, slope, smoothed
 from lne.models.anatomy.decoding import BothHemispheres
+from lne.models.anatomy.drift import stripped
 from lne.models.anatomy.examples import Examples, examples
 from lne.models.anatomy.learning import SPREADS, anatomy_loss
 from lne.models.anatomy.network import TissueCells
@@ -117,6 +118,18 @@ def test_a_decoder_gets_each_cell_on_both_sides():
 
 def test_a_short_training_already_finds_the_tissue():
     heads = anatomy_of(torch.cat([phantom(12), phantom(20)]))
-    found = learn_anatomy(lambda _: heads, 25, 0, CPU).mapper(phantom(16)[None]).detach()
+    network = learn_anatomy(lambda _: heads, 25, 0, CPU)
+    found = network.mapper(phantom(16)[None]).detach()
     true = tissue_amounts(anatomy_of(phantom(16)))
     assert np.corrcoef(found[0, :2].sum(0).flatten(), true[0, :2].sum(0).flatten())[0, 1] > 0.9
+    move = (network(stripped(phantom(16)[None])) - network(phantom(16)[None])).flatten()
+    assert torch.cosine_similarity(network.drift[0], move, 0).abs() > 0.9
+
+
+def test_stripping_darkens_the_fluid_around_the_brain_and_not_that_within():
+    head = phantom()
+    head = torch.where((RADIUS > 69) & (RADIUS < 75), head[0, 32, 32, 32], head)
+    before, after = signal_of(head)[0], signal_of(stripped(head[None])[:, 0])[0]
+    inside, around = RADIUS < 55, (RADIUS > 72) & (RADIUS < 75)
+    torch.testing.assert_close(after[inside], before[inside], rtol=0.05, atol=0)
+    assert after[around].max() < 0.2 * before[around].min()

@@ -9,7 +9,7 @@ from ...model import sound_changes, sound_pairs
 from ..plan.design import Design
 from ..plan.sites import Sites
 from ..plan.targets import in_reference
-from ..run.linear import fit_linear, for_age
+from ..run.age import fit_age
 from .paces import ONLY_TRAINS, Paces
 
 MIN_AGES = 5
@@ -45,8 +45,8 @@ def brain_ages(design: Design, method: str) -> pd.DataFrame:
         if fitted.groupby("person").y.first().nunique() >= MIN_AGES:
             z = np.array(design.place(fold, method).z(), float)
             z -= Sites.of(cohort, design.split, fold).shifts(z)
-            z = for_age(z, design.model(fold, method))
-            brain_age[fold_of == fold] = fit_linear(z[fitted.index], fitted, False)(z[fold_of == fold])
+            head = fit_age(z[fitted.index], fitted, design.model(fold, method))
+            brain_age[fold_of == fold] = head(z[fold_of == fold])
     rows, expected = known.assign(predicted=brain_age).dropna(), np.full(len(brain_age), np.nan)
     if rows.groupby("person").y.first().nunique() >= MIN_AGES:
         weights = rows.groupby("person").y.transform("size") ** -0.5

@@ -34,9 +34,10 @@ from ...stats import ALPHA, conformal_margin
 from ...store import as_json
 from ...train import PAIRS_SHOWN
 from ..plan.design import Design
-from ..plan.folder import EVERYONE, MODEL
+from ..plan.folder import EVERYONE, MODEL, PRETRAINED
 from ..plan.tasks import Task
-from .linear import fit_linear, fit_spread, for_age
+from .age import fit_age
+from .linear import fit_linear, fit_spread
 
 UNSEEN_TABLE = "tables/final_model.csv"
 WIDENING, LEARNED_WIDENING = 1.5, 0.3
@@ -98,18 +99,22 @@ class FinalModel:
 
         def inputs(fold: str, rows: pd.DataFrame) -> np.ndarray:
             z = self.design.place(fold, self.method).z(task)
-            return pair_inputs(z, rows) if "second" in rows else positions(z[rows["first"]].astype(float))
+            return pair_inputs(z, rows) if "second" in rows else z[rows["first"]].astype(float)
 
-        def positions(z: np.ndarray) -> np.ndarray:
-            return for_age(z, self.model) if task.is_age else z
+        def head(fold: str, rows: pd.DataFrame) -> Linear:
+            if not task.is_age:
+                return fit_linear(inputs(fold, rows), rows, task.is_label)
+            is_pretrained = self.method.startswith(PRETRAINED)
+            model = self.model if is_pretrained else self.design.model(fold, self.method)
+            return fit_age(inputs(fold, rows), rows, model)
 
         examples, parts = examples.assign(unit=examples.subject.map(self.units))[examples.counts], []
         for fold in self.design.folds:
             is_tested = examples.subject.map(self.design.split) == fold
             fitted, tested = examples[~is_tested], examples[is_tested]
-            linear = fit_linear(inputs(fold, fitted), fitted, task.is_label)
+            linear = head(fold, fitted)
             parts.append(task.with_outputs(tested.assign(fold=fold), linear(inputs(fold, tested))))
-        return fit_linear(inputs(EVERYONE, examples), examples, task.is_label), pd.concat(parts)
+        return head(EVERYONE, examples), pd.concat(parts)
 
     def _number(self, task: Task) -> Number:
         linear, rows = self._fit(task, task.examples)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from ....models import Head
-from ...model import Linear, Model, Spread
+from ...model import Linear, Spread
 from ...stats import Regression, Search, example_weights, held_out_by_person, search_penalty
 
 PENALTIES = np.logspace(0.5, -4.5, 11)
@@ -29,11 +30,29 @@ def _scaling(inputs: np.ndarray, examples: pd.DataFrame) -> tuple[np.ndarray, np
     return head.centre.flatten().numpy(), head.spread.flatten().numpy() * inputs.shape[1] ** 0.5
 
 
-def _regression(is_label: bool, penalty: float, rows: int) -> Regression:
-    return LogisticRegression(C=4 / (penalty * rows), max_iter=1000) if is_label else Ridge(penalty * rows)
+class _SteadyRidge(Ridge):
+    """Ridge regression whose mean squared error also counts ‖drift · w‖², for a `drift` (K, D)."""
+
+    def __init__(self, alpha: float, drift: np.ndarray) -> None:
+        super().__init__(alpha)
+        self.drift = drift
+
+    def fit(self, x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Self:
+        """Add examples on both sides of the mean one, which have its value."""
+        moved = np.average(x, 0, weights) + np.r_[self.drift, -self.drift]
+        values, shares = (
+            np.full(len(moved), each) for each in (np.average(y, 0, weights), weights.sum() / 2)
+        )
+        return super().fit(np.r_[x, moved], np.r_[y, values], np.r_[weights, shares])
 
 
-def _search(x: np.ndarray, examples: pd.DataFrame, is_label: bool) -> Search:
+def _regression(is_label: bool, drift: np.ndarray | None, penalty: float, rows: int) -> Regression:
+    if is_label:
+        return LogisticRegression(C=4 / (penalty * rows), max_iter=1000)
+    return Ridge(penalty * rows) if drift is None else _SteadyRidge(penalty * rows, drift)
+
+
+def _search(x: np.ndarray, examples: pd.DataFrame, is_label: bool, drift: np.ndarray | None = None) -> Search:
     """Return the penalty that best predicts the units that are left out."""
     y, weights = examples.y.to_numpy(), example_weights(examples, is_label)
     searched = np.random.default_rng(0).permutation(len(y)) < MAX_SEARCHED
@@ -41,32 +60,25 @@ def _search(x: np.ndarray, examples: pd.DataFrame, is_label: bool) -> Search:
     folds = [(searched & ~out, searched & out) for out in held_out]
     needed = len(set(y)) if is_label else 2
     folds = [(fitted, out) for fitted, out in folds if len(set(y[fitted])) >= needed and out.any()]
-    return search_penalty(partial(_regression, is_label), PENALTIES, x, y, weights, folds)
+    return search_penalty(partial(_regression, is_label, drift), PENALTIES, x, y, weights, folds)
 
 
-def fit_linear(inputs: np.ndarray, examples: pd.DataFrame, is_label: bool) -> Linear:
+def fit_linear(
+    inputs: np.ndarray, examples: pd.DataFrame, is_label: bool, drift: np.ndarray | None = None
+) -> Linear:
     """Fit ridge or logistic regression, with the penalty that best predicts the units that are left out.
 
     Args:
         inputs: z (N, 1024), or z1 beside Δz (N, 2048).
         examples: `y`, `person` and `unit` for each row. A unit is never parted.
+        drift: (K, D), changes of the inputs that should not move a number's estimate.
     """
     centre, spread = _scaling(inputs, examples)
-    x = (inputs - centre) / spread
-    model = _regression(is_label, _search(x, examples, is_label).penalty, len(x))
+    x, drift = (inputs - centre) / spread, None if drift is None else drift / spread
+    model = _regression(is_label, drift, _search(x, examples, is_label, drift).penalty, len(x))
     model.fit(x, examples.y.to_numpy(), example_weights(examples, is_label))
     weight = (model.coef_ / spread).squeeze()
     return Linear(torch.tensor(weight.T), (model.intercept_ - weight @ centre).squeeze().tolist())
-
-
-def for_age(z: np.ndarray, model: Model | None) -> np.ndarray:
-    """Return what a head for age is fitted to. Its weights then apply to z itself.
-
-    If the encoder has learned to ignore the scanner, z0 is left out, since its histograms have not.
-    """
-    if model is None or not model.anatomy_steps or not model.encoder.axis.is_fitted:
-        return z
-    return z * (np.arange(z.shape[1]) > 0)
 
 
 def relative_loss(inputs: np.ndarray, examples: pd.DataFrame, is_label: bool) -> float:
