@@ -29,8 +29,8 @@ workers.IDLE_SECONDS = 3600
 
 
 QUICK_FILES = re.compile(
-    r"test_(axis|bids|clustering|cohort|design|diagnoses|dicom|few_subjects|flow|histograms|imports|layouts"
-    r"|losses|methods|missing_codes|nifti|pairs|report|sampling|scan_identity|scanners|statistics"
+    r"test_(age_head|axis|bids|clustering|cohort|design|diagnoses|dicom|few_subjects|flow|histograms|imports"
+    r"|layouts|losses|methods|missing_codes|nifti|pairs|report|sampling|scan_identity|scanners|statistics"
     r"|table_files)"
 )
 COSTLY_FIXTURES = {"raw", "model", "model_with_axis", "dask", "browser"}
@@ -50,6 +50,12 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture
+def record_property(record_property):
+    """As text, which is how JUnit files hold it: NumPy's numbers cannot be sent between test processes."""
+    return lambda name, value: record_property(name, str(value))
 
 
 @pytest.fixture

@@ -264,11 +264,17 @@ def test_a_compiled_encoder_is_one_graph_that_keeps_the_change(bundle, visits):
     assert_keeps_the_change(z, visits[1])
 
 
-def test_an_onnx_file_has_no_product_that_tf32_could_round(bundle, visits, tmp_path):
-    export(bundle, path := tmp_path / "encoder.onnx")
+def test_an_onnx_file_takes_any_batch_and_has_no_path_and_no_product_that_tf32_could_round(
+    lne, bundle, visits, tmp_path
+):
+    path, (images, exact) = tmp_path / "encoder.onnx", visits
+    assert [lne("export", bundle, path)[0] for _ in range(2)] == [0, 2]
+    assert str(PACKAGED.parent.parent).encode() not in path.read_bytes()
     graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
     types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
     products = [node for node in graph.node if node.op_type in ("Conv", "MatMul", "Gemm", "Einsum")]
     assert {types[node.output[0]] for node in products} == {onnx.TensorProto.DOUBLE}
-    (z,) = onnxruntime.InferenceSession(path).run(["pred"], {"image": visits[0].numpy()})
-    assert_keeps_the_change(torch.tensor(z), visits[1])
+    session = onnxruntime.InferenceSession(path)
+    one, three = (session.run(["pred"], {"image": images[rows].numpy()})[0] for rows in ([0], [1, 0, 1]))
+    assert_keeps_the_change(torch.tensor(three[1:]), exact)
+    torch.testing.assert_close(torch.tensor(one).double(), exact[:1], atol=1e-3, rtol=0)

@@ -5,7 +5,6 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 import torch
@@ -187,11 +186,8 @@ def test_training_from_the_starter_keeps_its_weights_and_what_it_saw_but_not_its
     assert not [path for path in (tmp_path / "run").rglob("*.*") if b"SECRET" in path.read_bytes()]
 
 
-@pytest.mark.parametrize("suffix", [".onnx", ".pt2"])
-def test_an_export_gives_the_same_embedding_for_any_batch_and_holds_no_path(
-    lne, preprocessed, tmp_path, suffix
-):
-    path = tmp_path / f"encoder{suffix}"
+def test_an_export_gives_the_same_embedding_for_any_batch_and_holds_no_path(lne, preprocessed, tmp_path):
+    path = tmp_path / "encoder.pt2"
     assert [lne("export", "starter", path)[0] for _ in range(2)] == [0, 2]
     assert str(PACKAGED.parent.parent).encode() not in path.read_bytes()
     images = torch.stack(
@@ -200,10 +196,7 @@ def test_an_export_gives_the_same_embedding_for_any_batch_and_holds_no_path(
     for batch in (images[:1], images[1:]):
         with torch.no_grad():
             expected = read_encoder(PACKAGED / WEIGHTS).eval()(batch)
-            if suffix == ".onnx":
-                (z,) = onnxruntime.InferenceSession(path).run(["pred"], {"image": batch.numpy()})
-            else:
-                z = torch.export.load(path).module()(batch)
+            z = torch.export.load(path).module()(batch)
         # z0 is in years, and far wider than the rest, which are held as closely as `lne embed` is.
         np.testing.assert_allclose(z[:, 0], expected[:, 0], atol=0.005)
         np.testing.assert_allclose(z[:, 1:], expected[:, 1:], atol=1e-4)

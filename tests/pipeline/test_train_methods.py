@@ -7,7 +7,9 @@ from monai.data import Dataset
 from monai.utils import set_determinism
 
 from lne.models import Encoder, method_names
+from lne.pipeline.bundle import build_parts
 from lne.pipeline.dataset import LoadVolumed
+from lne.pipeline.study.plan.settings import Settings
 from lne.pipeline.train import PairBatches, PairDataset, RandMoveTogether, train
 from lne.pipeline.train.handlers import run
 
@@ -71,3 +73,10 @@ def test_an_unknown_method_or_a_setting_that_it_ignores_is_refused(lne, four, tm
     status, _, errors = lne("train", four, tmp_path / "run", *options)
     assert (status, cause in errors) == (2, True), errors
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("method", method_names())
+def test_a_run_has_one_epoch_only_if_its_method_does_not_learn(method):
+    for name in (method, f"{method}+"):
+        (epochs,) = build_parts("train.json", {"method": name}, "train::trainer::max_epochs")
+        assert epochs == (50 if Settings({}, None).method(method).learns else 1)

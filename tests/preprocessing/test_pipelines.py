@@ -1,6 +1,8 @@
 """The transforms in other people's pipelines."""
 
 import random
+import subprocess
+import sys
 import tempfile
 
 import numpy as np
@@ -26,6 +28,15 @@ from lne.preprocessing import (
 from lne.preprocessing.algorithms import brain_extraction
 
 STEPS = ["Denoised", "StripSkulld", "CorrectBiasd", "RegisterAffined", "ResampleToTemplated", "ZScored"]
+# In a process of its own, since a fork can hang on what other tests' threads have left in this one.
+FORKING_SCRIPT = """
+import sys, lne, torch
+from monai.data import DataLoader
+
+scans = torch.load(sys.argv[1], weights_only=False)
+scans[0]  # The parent has used the chain before it forks.
+torch.save([batch["image"][0] for batch in DataLoader(scans, num_workers=2, timeout=120)], sys.argv[1])
+"""
 
 
 @pytest.fixture(scope="module")
@@ -55,13 +66,16 @@ def test_threads_forked_workers_and_caches_agree_and_the_process_is_left_as_it_w
 ):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setenv("TMPDIR", str(scratch))
     brain_extraction._extractor.cache_clear()
     stored, before = PersistentDataset(items, chain, tmp_path / "cache"), global_state()
     first = stored[0]["image"]
     assert global_state() == before
     assert torch.equal(stored[0]["image"], first)
 
-    loaded = [batch["image"][0] for batch in DataLoader(Dataset(items, chain), num_workers=2, timeout=120)]
+    torch.save(Dataset(items, chain), path := tmp_path / "scans.pt")
+    subprocess.run([sys.executable, "-c", FORKING_SCRIPT, path], check=True)
+    loaded = torch.load(path, weights_only=False)
     threaded = CacheDataset(items, chain, num_workers=2, progress=False)
     assert torch.equal(threaded[0]["image"], first)
     assert [each for each in scratch.iterdir() if not each.name.startswith("pymp-")] == []
