@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import re
 import shutil
@@ -50,6 +51,17 @@ def pytest_collection_finish():
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _logging_as_it_was():
+    """MONAI's runner gives the root logger a handler for a test's own stream, which is then closed."""
+    level, handlers = logging.root.level, logging.root.handlers[:]
+    yield
+    logging.root.setLevel(level)
+    for handler in set(logging.root.handlers) - set(handlers):
+        if type(handler) is logging.StreamHandler:
+            logging.root.removeHandler(handler)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import random
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -28,7 +29,7 @@ from lne.preprocessing import (
 from lne.preprocessing.algorithms import brain_extraction
 
 STEPS = ["Denoised", "StripSkulld", "CorrectBiasd", "RegisterAffined", "ResampleToTemplated", "ZScored"]
-# In a process of its own, since a fork can hang on what other tests' threads have left in this one.
+# In a process of its own, so that the fork does not inherit what other tests' threads have left in this one.
 FORKING_SCRIPT = """
 import sys, lne, torch
 from monai.data import DataLoader
@@ -53,6 +54,15 @@ def items(raw):
     return [{"image": path} for path in sorted(raw.rglob("*.nii.gz"))[::2]]
 
 
+@pytest.fixture
+def scratch(monkeypatch):
+    """The folder for temporary files. Workers put a socket there, for whose path `tmp_path` is too long."""
+    with tempfile.TemporaryDirectory() as name:
+        monkeypatch.setattr(tempfile, "tempdir", name)
+        monkeypatch.setenv("TMPDIR", name)
+        yield Path(name)
+
+
 def global_state():
     numpy_state = np.random.get_bit_generator().state["state"]
     threads = torch.get_num_threads(), SimpleITK.ProcessObject.GetGlobalDefaultNumberOfThreads()
@@ -62,11 +72,8 @@ def global_state():
 
 
 def test_threads_forked_workers_and_caches_agree_and_the_process_is_left_as_it_was(
-    chain, items, tmp_path, monkeypatch
+    chain, items, tmp_path, scratch
 ):
-    (scratch := tmp_path / "scratch").mkdir()
-    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    monkeypatch.setenv("TMPDIR", str(scratch))
     brain_extraction._extractor.cache_clear()
     stored, before = PersistentDataset(items, chain, tmp_path / "cache"), global_state()
     first = stored[0]["image"]
