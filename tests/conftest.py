@@ -37,6 +37,11 @@ QUICK_FILES = re.compile(
 COSTLY_FIXTURES = {"raw", "model", "model_with_axis", "dask", "browser"}
 
 
+def pytest_configure(config):
+    # xdist would start the files with the fewest tests last, and those are among the longest.
+    config.option.loadscopereorder = False
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
