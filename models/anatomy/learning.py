@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from ..precision import full_precision
 from .cubes import smoothed
 from .drift import DIRECTIONS, drift_of, moves_by_stripping
 from .examples import Examples, examples
@@ -55,6 +56,7 @@ def _drift(network: TissueNetwork, draw_heads: DrawHeads, draws: int, seed: int)
     return drift_of(torch.cat([moves_by_stripping(network, each) for each in volumes]))
 
 
+@full_precision()
 def learn_anatomy(
     draw_heads: DrawHeads,
     steps: int,

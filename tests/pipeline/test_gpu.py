@@ -74,9 +74,10 @@ def test_a_step_never_waits_for_the_gpu():
 
 
 @needs_gpu
-def test_training_picks_the_gpu_and_its_model_embeds_alike_on_a_cpu(volumes, tmp_path):
+@pytest.mark.parametrize("anatomy_steps", [0, 20])
+def test_training_picks_the_gpu_and_its_model_embeds_alike_on_a_cpu(volumes, tmp_path, anatomy_steps):
     paths = {"dataset_dir": volumes, "bundle_root": tmp_path / "model"}
-    parser = run_config("train.json", {**paths, "epochs": 2}).parser
+    parser = run_config("train.json", {**paths, "epochs": 2, "anatomy_steps": anatomy_steps}).parser
     assert parser.get_parsed_content("scans")[0]["image"].is_cuda
     assert parser.get_parsed_content("train::trainer").amp
     for device in ("cpu", "cuda"):

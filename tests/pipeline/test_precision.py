@@ -15,7 +15,16 @@ from torch import backends
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lne.bundles import PACKAGED
-from lne.models import Encoder, Head, ProgressionLoss, ProtoNCELoss, cluster, networks
+from lne.models import (
+    Encoder,
+    Head,
+    ProgressionLoss,
+    ProtoNCELoss,
+    anatomy_of,
+    cluster,
+    learn_anatomy,
+    networks,
+)
 from lne.models.contrastive import projector
 from lne.pipeline.bundle import WEIGHTS, run_config
 from lne.pipeline.dataset import read_volume
@@ -168,6 +177,18 @@ def test_values_and_gradients_are_those_of_float32(name):
     expected = results(module, inputs)
     for forward, backward in ((tf32, tf32), (ROUNDINGS["bfloat16"], nullcontext)):
         torch.testing.assert_close(results(module, inputs, forward, backward), expected, rtol=0, atol=0)
+
+
+def test_anatomy_is_learned_as_in_float32(volumes):
+    heads = torch.cat([read_volume(volumes / f"{subject}-0.nii.gz") for subject in (0, 1)])
+
+    def learned(rounding):
+        with rounding():
+            return learn_anatomy(lambda _: anatomy_of(heads), 2, 0, heads.device).state_dict()
+
+    expected = learned(nullcontext)
+    for rounding in (tf32, ROUNDINGS["bfloat16"]):
+        torch.testing.assert_close(learned(rounding), expected, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(
