@@ -1,17 +1,19 @@
 """Train the starter weights on IXI heads, and put them in the packaged bundle.
 
-Usage: python benchmarks/starter/make.py DATA WORK [--seeds N]
+Usage: python benchmarks/starter/make.py DATA WORK [--seeds N] [--steps N ...]
 
 The encoder learns anatomy from the 81 heads that are not set aside, and a decoder then learns to undo it.
-That takes up to 70 minutes of one core. --seeds adds encoders of a user's length, for score.py. The ageing
-axis comes from simulated follow-up of all 121 heads, and a typical year is that of the simulated group NC.
-The age head is fitted to the real heads, and ignores what changes in copies of the 81. Its interval comes
-from those that were set aside. What is in WORK is kept.
+That takes up to 70 minutes of one core. The ageing axis comes from simulated follow-up of all 121 heads, and
+a typical year is that of the simulated group NC. The age head is fitted to the real heads, and ignores what
+changes in copies of the 81. Its interval comes from those that were set aside. What is in WORK is kept.
+
+--seeds adds so many encoders for score.py, of each length in --steps. By default that is a user's.
 """
 
 import argparse
 import shutil
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -139,13 +141,16 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--seeds", type=int, default=0)
-    data, work, seeds = vars(parser.parse_args()).values()
+    parser.add_argument(
+        "--steps", type=int, nargs="+", default=build_parts("train.json", {}, "anatomy_steps")
+    )
+    data, work, seeds, lengths = vars(parser.parse_args()).values()
     real, is_aside = home(data.absolute(), work)
     known = real.scans[~is_aside]
     volumes = real.read(known.index)[:, 0].to("cuda" if torch.cuda.is_available() else "cpu")
     encoder = learned(volumes, work, STEPS, 0)
-    for seed in range(seeds):
-        learned(volumes, work, *build_parts("train.json", {}, "anatomy_steps"), seed)
+    for steps, seed in product(lengths, range(seeds)):
+        learned(volumes, work, steps, seed)
     if not (path := work / "decoder.pt").exists():
         write_tensors(learn_decoder(encoder, volumes, DECODER_STEPS).state_dict(), path)
     if not (work / "simulated/cohort.csv").exists():
